@@ -1,0 +1,1 @@
+//! Embed Still: fast scripts that you can stop, limit and call from many threads.

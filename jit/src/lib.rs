@@ -1,0 +1,3 @@
+//! Optimises Still's MIR and compiles it with Cranelift.
+
+pub mod opt;

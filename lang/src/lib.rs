@@ -1,0 +1,3 @@
+//! The Still language: source text to typed SSA.
+
+pub mod mir;
