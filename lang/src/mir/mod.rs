@@ -15,12 +15,23 @@
 //! The tag counts the layers that are present, so 0 is `nil` and nesting adds no value. The box keeps a racing
 //! reader from seeing one write's tag with another's payload.
 
+pub mod eval;
+mod flow;
 mod function;
 mod inst;
+mod liveness;
+mod loops;
+mod print;
 mod program;
 mod state;
+mod verify;
+mod visit;
 
+pub use flow::*;
 pub use function::*;
 pub use inst::*;
+pub use liveness::*;
+pub use loops::*;
 pub use program::*;
 pub use state::*;
+pub use verify::*;
