@@ -1,3 +1,19 @@
 //! The Still language: source text to typed SSA.
+//!
+//! [`check`] parses a script and its imports and gives a [`typed`] tree, which lowering turns into [`mir`]. This crate
+//! knows nothing of Cranelift, the heap or threads.
 
+mod check;
+mod diagnostics;
 pub mod mir;
+mod options;
+mod source;
+pub mod typed;
+
+pub use check::check;
+pub use diagnostics::{Diagnostic, Diagnostics};
+pub use options::{Capability, Entry, Options};
+pub use source::{
+    FileLoader, Loader, MAX_FILE_BYTES, NoImports, ReadError, Source, SourceFile, SourceId, SourceKind, Sources, Span,
+};
+pub use typed::Checked;
