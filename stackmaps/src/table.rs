@@ -1,6 +1,6 @@
 //! What the runtime needs to know about compiled code: its OopMaps, handlers and polls.
 //!
-//! Invariant: every call in a function has an entry, also where no reference is live, so a miss is a compiler bug.
+//! Invariant: every call that may stop has an entry, also where no reference is live, so a miss is a compiler bug.
 //! Lookups search sorted arrays and never allocate, which lets a signal handler use them.
 
 use std::any::Any;
