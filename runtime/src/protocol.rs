@@ -1,0 +1,399 @@
+//! The state machine that stops and releases threads. It knows nothing of stacks, signals or code.
+//!
+//! Invariant: a running thread is on the *roster*, or the one requester whose turn it is awaits it.
+//!
+//! A stop takes the whole roster and leaves it closed. Threads on it that are in a safe region are merely struck off;
+//! the others are armed and awaited. To run again a thread puts itself back. So a stop costs nothing for a thread that
+//! has not run since the stop before, whether it sleeps or is still waiting for a core, and a release touches no
+//! thread. HotSpot visits every thread at both ends instead, from a VM thread that has to be woken first.
+//!
+//! | From                  | Who       | When           | To                  | Ordering                                 |
+//! |-----------------------|-----------|----------------|---------------------|------------------------------------------|
+//! | running, listed       | owner     | it may block   | listed              | Release: publishes its frames            |
+//! | listed                | owner     | it comes back  | running, listed     | Acquire: sees what a handshake did       |
+//! | listed                | requester | a stop begins  | unlisted            | Acquire: sees its frames                 |
+//! | running, listed       | requester | a stop begins  | running (awaited)   | Release: publishes the count; then arms  |
+//! | any                   | requester | a handshake    | the same, held      | as the two rows above                    |
+//! | running, and awaited  | owner     | it polls       | not running         | then counts itself in, with AcqRel       |
+//! | unlisted              | owner     | roster is open | listed              | Acquire on the roster: sees moved roots  |
+//! | held                  | requester | handshake ends | not held            | Release; wakes the owner                 |
+//!
+//! Each edge is one atomic update of the state word, so a return that races with a stop has one winner.
+
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::time::{Duration, Instant};
+
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Futex, fence, spin_until};
+
+// The bits of `Member::state`.
+const RUNNING: u32 = 1;
+const LISTED: u32 = 2;
+const HELD: u32 = 4;
+const SLEEPS_WHILE_HELD: u32 = 8;
+
+/// The stack limit of an armed thread, which every stack pointer is below.
+const TRIPPED: usize = usize::MAX;
+/// The roster while the world is stopped.
+const CLOSED: *mut Member = ptr::dangling_mut();
+
+// `Rendezvous::awaited` counts in steps of two above a flag, and so does `Rendezvous::gate`.
+const STEP: u32 = 2;
+const SLEEPING: u32 = 1;
+
+// The values of `Rendezvous::answer`.
+const NO_ANSWER: u32 = 0;
+const ALL_ARRIVED: u32 = 1;
+const JOB_DONE: u32 = 2;
+
+/// How long a requester spins for threads that each have a core: a few faults' time.
+const ARRIVAL_SPIN: Duration = Duration::from_micros(10);
+/// How long a parked thread spins for the release: about what a sleep and a wake would cost.
+const RELEASE_SPIN: Duration = Duration::from_micros(20);
+
+/// One thread's part of the protocol.
+#[repr(C)]
+pub struct Member {
+    /// The poll page's address, or null when armed.
+    pub poll_word: AtomicUsize,
+    /// `real_stack_limit`, or `TRIPPED` when armed.
+    pub stack_limit: AtomicUsize,
+    state: Futex,
+    /// The front end's sticky requests.
+    requests: AtomicU32,
+    /// The next on the roster.
+    next: AtomicPtr<Member>,
+    pub poll_page: usize,
+    pub real_stack_limit: usize,
+}
+
+impl Member {
+    /// A thread in a safe region.
+    pub fn new(poll_page: usize, real_stack_limit: usize) -> Self {
+        Self {
+            poll_word: AtomicUsize::new(poll_page),
+            stack_limit: AtomicUsize::new(real_stack_limit),
+            state: Futex::default(),
+            requests: AtomicU32::new(0),
+            next: AtomicPtr::new(ptr::null_mut()),
+            poll_page,
+            real_stack_limit,
+        }
+    }
+
+    /// Reads the limit and not the poll word, which a stop by page protection leaves alone.
+    #[inline]
+    pub fn is_armed(&self) -> bool {
+        self.stack_limit.load(Relaxed) == TRIPPED
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state.load(Relaxed) & RUNNING != 0
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        let state = self.state.load(Relaxed);
+        state & RUNNING != 0 && state != RUNNING | LISTED
+    }
+
+    #[inline]
+    pub fn requests(&self) -> u32 {
+        self.requests.load(Acquire)
+    }
+
+    pub fn request(&self, bits: u32) {
+        self.requests.fetch_or(bits, Release);
+        self.arm(Arming::PollWord);
+    }
+
+    /// For the owner. Returns which of `bits` were set.
+    pub fn clear_requests(&self, bits: u32) -> u32 {
+        let before = self.requests.fetch_and(!bits, Acquire);
+        self.disarm();
+        before & bits
+    }
+
+    /// Follows the write of its reason. The fence pairs with `disarm`'s: either that sees the reason, or these stores
+    /// come after its own.
+    fn arm(&self, arming: Arming) {
+        fence(SeqCst);
+        if arming == Arming::PollWord {
+            self.poll_word.store(0, Relaxed);
+        }
+        self.stack_limit.store(TRIPPED, Relaxed);
+    }
+
+    /// Only the owner disarms, and only if no reason is left.
+    fn disarm(&self) {
+        self.poll_word.store(self.poll_page, Relaxed);
+        self.stack_limit.store(self.real_stack_limit, Relaxed);
+        fence(SeqCst);
+        if self.is_awaited() || self.requests.load(Relaxed) != 0 {
+            self.arm(Arming::PollWord);
+        }
+    }
+
+    fn wait_while_held(&self, state: u32, spin: Duration) {
+        let sleeping = state | SLEEPS_WHILE_HELD;
+        if !spin_until(spin, || self.state.load(Relaxed) != state)
+            && self.state.compare_exchange(state, sleeping, Relaxed, Relaxed).is_ok()
+        {
+            self.state.wait(sleeping, None);
+        }
+    }
+}
+
+/// How a stop reaches compiled polls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arming {
+    PollWord,
+    /// The caller protects the poll page.
+    Page,
+}
+
+/// An operation, with the release that ends it.
+pub type Job<'a> = &'a mut (dyn FnMut() + Send);
+
+/// Where the threads of one runtime meet. Requesters must take turns.
+pub struct Rendezvous {
+    /// A stack of the threads that have run since the last stop, or `CLOSED`. Owners push; only a requester removes.
+    roster: AtomicPtr<Member>,
+    /// Threads yet to arrive, and whether the requester sleeps. Early arrivals take it below zero.
+    awaited: AtomicU32,
+    /// What a sleeping requester waits for.
+    answer: Futex,
+    /// The requester's `Job`, for the last thread to arrive.
+    job: AtomicPtr<()>,
+    last_arrival: AtomicPtr<Member>,
+    /// Counts releases, and says whether a thread sleeps until the next.
+    gate: Futex,
+    /// The first sleeper to wake must wake the others.
+    relay: AtomicBool,
+    /// Threads that a stop has turned away and that have not run since.
+    turned_away: AtomicU32,
+    /// There are too few cores for anyone to spin.
+    crowded: AtomicBool,
+    cores: u32,
+}
+
+/// The owner's side.
+impl Rendezvous {
+    /// Enters a safe region.
+    #[inline]
+    pub fn leave(&self, member: &Member) {
+        if member.state.fetch_sub(RUNNING, AcqRel) != RUNNING | LISTED {
+            // It may hold a lock that it is about to release and that the job needs.
+            self.arrive(member, false);
+        }
+    }
+
+    /// Leaves a safe region, once nothing holds the thread.
+    #[inline]
+    pub fn enter(&self, member: &Member) {
+        if member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Relaxed).is_err() {
+            self.enter_slowly(member);
+        }
+    }
+
+    /// Answers a poll that was armed.
+    pub fn park(&self, member: &Member, may_run_job: bool) {
+        if member.is_awaited() {
+            member.state.fetch_sub(RUNNING, AcqRel);
+            self.arrive(member, may_run_job);
+            self.enter_slowly(member);
+        } else {
+            member.disarm();
+        }
+    }
+
+    #[cold]
+    fn arrive(&self, member: &Member, may_run_job: bool) {
+        self.last_arrival.store(ptr::from_ref(member).cast_mut(), Relaxed);
+        if self.awaited.fetch_sub(STEP, AcqRel) != STEP | SLEEPING {
+            return;
+        }
+        // Waking the requester takes longer than most jobs, and every thread would wait for it.
+        if may_run_job {
+            // SAFETY: the requester keeps the job alive, and leaves it alone, until it has an answer.
+            unsafe { (*self.job.load(Relaxed).cast::<Job<'_>>())() };
+        }
+        self.answer.store(if may_run_job { JOB_DONE } else { ALL_ARRIVED }, Release);
+        self.answer.wake_one();
+    }
+
+    #[cold]
+    fn enter_slowly(&self, member: &Member) {
+        let mut was_turned_away = false;
+        while let Err(state) = member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Acquire) {
+            if state & HELD != 0 {
+                member.wait_while_held(state, self.spin(RELEASE_SPIN));
+                continue;
+            }
+            member.state.fetch_or(LISTED, Relaxed);
+            loop {
+                let gate = self.gate.load(Acquire);
+                if self.enlist(member) {
+                    break;
+                }
+                if !std::mem::replace(&mut was_turned_away, true) {
+                    self.turned_away.fetch_add(1, Relaxed);
+                }
+                self.wait_at_gate(gate);
+            }
+        }
+        if was_turned_away {
+            self.turned_away.fetch_sub(1, Relaxed);
+        }
+        member.disarm();
+    }
+
+    fn enlist(&self, member: &Member) -> bool {
+        let push = |first| {
+            member.next.store(first, Relaxed);
+            (first != CLOSED).then_some(ptr::from_ref(member).cast_mut())
+        };
+        self.roster.fetch_update(AcqRel, Relaxed, push).is_ok()
+    }
+
+    fn wait_at_gate(&self, gate: u32) {
+        let sleeping = gate | SLEEPING;
+        if spin_until(self.spin(RELEASE_SPIN), || self.gate.load(Relaxed) | SLEEPING != sleeping) {
+            return;
+        }
+        if self.gate.compare_exchange(gate, sleeping, Relaxed, Relaxed).unwrap_or_else(|now| now) | SLEEPING == sleeping
+        {
+            self.gate.wait(sleeping, None);
+            if self.relay.swap(false, Relaxed) {
+                self.gate.wake_all();
+            }
+        }
+    }
+
+    fn spin(&self, limit: Duration) -> Duration {
+        if self.crowded.load(Relaxed) { Duration::ZERO } else { limit }
+    }
+}
+
+/// The requester's side. Each `unsafe` method needs the turn, and members that live until they are removed.
+impl Rendezvous {
+    pub fn new(cores: u32) -> Self {
+        Self {
+            roster: AtomicPtr::new(ptr::null_mut()),
+            awaited: AtomicU32::new(0),
+            answer: Futex::default(),
+            job: AtomicPtr::new(ptr::null_mut()),
+            last_arrival: AtomicPtr::new(ptr::null_mut()),
+            gate: Futex::default(),
+            relay: AtomicBool::new(false),
+            turned_away: AtomicU32::new(0),
+            crowded: AtomicBool::new(false),
+            cores,
+        }
+    }
+
+    /// Begins a stop, and returns how many threads it must wait for.
+    pub unsafe fn ask_all(&self, arming: Arming, mut on_asked: impl FnMut(&Member)) -> u32 {
+        self.reset();
+        let mut asked = 0;
+        let mut next = self.roster.swap(CLOSED, AcqRel);
+        // SAFETY: a member leaves the roster before it is freed, which needs the turn.
+        while let Some(member) = unsafe { next.as_ref() } {
+            // Once it is struck off, its owner may write the link.
+            next = member.next.load(Relaxed);
+            if member.state.fetch_sub(LISTED, AcqRel) & RUNNING != 0 {
+                member.arm(arming);
+                on_asked(member);
+                asked += 1;
+            }
+        }
+        asked
+    }
+
+    /// Ends a stop.
+    pub unsafe fn release_all(&self) {
+        self.roster.store(ptr::null_mut(), Release);
+        let next = (self.gate.load(Relaxed) & !SLEEPING).wrapping_add(STEP);
+        if self.gate.swap(next, Release) & SLEEPING != 0 {
+            // Waking them all here would cost the caller a microsecond each, and then its core.
+            self.relay.store(true, Relaxed);
+            self.gate.wake_one();
+        }
+    }
+
+    /// Begins a handshake, and returns how many threads it must wait for.
+    pub unsafe fn ask_one(&self, member: &Member) -> u32 {
+        self.reset();
+        let is_running = member.state.fetch_or(HELD, AcqRel) & RUNNING != 0;
+        if is_running {
+            member.arm(Arming::PollWord);
+        }
+        is_running.into()
+    }
+
+    /// Ends a handshake.
+    pub unsafe fn release_one(&self, member: &Member) {
+        if member.state.fetch_and(!(HELD | SLEEPS_WHILE_HELD), Release) & SLEEPS_WHILE_HELD != 0 {
+            member.state.wake_one();
+        }
+    }
+
+    /// Has `job` run, here or on the last thread to arrive, once `asked` threads have. Calls `on_late` if that has not
+    /// happened by the deadline. Neither closure may unwind.
+    pub unsafe fn run_when_arrived(
+        &self,
+        asked: u32,
+        mut job: Job<'_>,
+        mut deadline: Option<Instant>,
+        on_late: impl Fn(),
+    ) {
+        self.crowded.store(asked >= self.cores, Relaxed);
+        self.job.store((&raw mut job).cast(), Relaxed);
+        self.awaited.fetch_add(asked * STEP, AcqRel);
+        if spin_until(self.spin(ARRIVAL_SPIN), || self.awaited.load(Acquire) == 0)
+            || self.awaited.fetch_or(SLEEPING, AcqRel) == 0
+        {
+            return job();
+        }
+        loop {
+            match self.answer.load(Acquire) {
+                JOB_DONE => return,
+                ALL_ARRIVED => return job(),
+                _ if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() => on_late(),
+                _ => self.answer.wait(NO_ANSWER, deadline),
+            }
+        }
+    }
+
+    /// Forgets a member that will not run again.
+    pub unsafe fn remove(&self, member: &Member) {
+        if member.state.load(Relaxed) & LISTED == 0 {
+            return;
+        }
+        let (target, after) = (ptr::from_ref(member).cast_mut(), member.next.load(Relaxed));
+        if let Err(mut earlier) = self.roster.compare_exchange(target, after, AcqRel, Acquire) {
+            // SAFETY: the member is further down the roster, whose links only the holder of the turn changes.
+            unsafe {
+                while (*earlier).next.load(Relaxed) != target {
+                    earlier = (*earlier).next.load(Relaxed);
+                }
+                (*earlier).next.store(after, Relaxed);
+            }
+        }
+    }
+
+    /// For a job: the thread that it waited for longest, or null.
+    pub fn last_arrival(&self) -> *const Member {
+        self.last_arrival.load(Relaxed)
+    }
+
+    /// Whether some thread has not run since a stop turned it away.
+    pub fn has_turned_away(&self) -> bool {
+        self.turned_away.load(Relaxed) != 0
+    }
+
+    fn reset(&self) {
+        self.awaited.store(0, Relaxed);
+        self.answer.store(NO_ANSWER, Relaxed);
+        self.last_arrival.store(ptr::null_mut(), Relaxed);
+    }
+}
