@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 
 use crate::Mutator;
+use crate::space::Span;
 
 /// Bytes in a header, a field or a reference. Every object is aligned to it.
 pub const WORD: usize = 8;
@@ -43,8 +44,17 @@ pub const CARDS_OFFSET: isize = -1;
 /// One card covers `1 << CARD_SHIFT` elements.
 pub const CARD_SHIFT: u32 = 5;
 
-/// Flag: the object is large or immortal.
+/// Flag: the object has been copied, and the rest of its header is the new address.
+pub(crate) const FORWARDED: u8 = 1 << 0;
+/// Flag: the object is large or immortal. Only such objects use the three flags below; a small object's address
+/// tells its age, and its mark is in a side table.
 pub(crate) const PINNED: u8 = 1 << 3;
+/// Flag: the collection under way has reached the object. Always set on an immortal one.
+pub(crate) const MARKED: u8 = 1 << 4;
+/// Flag: a young collection may free the object.
+pub(crate) const YOUNG: u8 = 1 << 5;
+/// Flag: the object is young and has survived one collection.
+pub(crate) const AGED: u8 = 1 << 6;
 
 /// The header of a new small object.
 #[inline]
@@ -80,6 +90,13 @@ impl ObjRef {
         self.0.as_ptr() as usize
     }
 
+    /// The object at an address that is not null.
+    #[inline]
+    pub(crate) unsafe fn new_unchecked(address: usize) -> Self {
+        // SAFETY: the caller's contract.
+        Self(unsafe { NonNull::new_unchecked(address as *mut u8) })
+    }
+
     #[inline]
     unsafe fn at<'a, T>(self, offset: usize) -> &'a T {
         // SAFETY: callers name an aligned, atomic part of a live object.
@@ -90,6 +107,13 @@ impl ObjRef {
     pub(crate) unsafe fn flags<'a>(self) -> &'a AtomicU8 {
         // SAFETY: every object has a header.
         unsafe { self.at(FLAGS_OFFSET) }
+    }
+
+    /// The whole header as one word, for the collector.
+    #[inline]
+    pub(crate) unsafe fn header<'a>(self) -> &'a AtomicU64 {
+        // SAFETY: every object has a header.
+        unsafe { self.at(0) }
     }
 
     /// The layout id that the object was made with.
@@ -208,7 +232,11 @@ impl ObjRef {
         // `memmove` may copy a word in pieces, and a racing reader would see half a pointer.
         // SAFETY: the caller's contract covers both ranges.
         let copy = |i| unsafe { self.element(at + i).store(from.element(start + i).load(Relaxed), Relaxed) };
-        if self == from && at > start { (0..count).rev().for_each(copy) } else { (0..count).for_each(copy) }
+        if self == from && at > start {
+            (0..count).rev().for_each(copy)
+        } else {
+            (0..count).for_each(copy)
+        }
         // SAFETY: as above.
         unsafe { self.elements_written(at, at + count - 1, mutator) }
     }
@@ -228,6 +256,13 @@ impl ObjRef {
                 mutator.remember(self);
             }
         }
+    }
+
+    /// All the object's cards: none, unless it is carded.
+    pub(crate) unsafe fn cards(self) -> Span {
+        // SAFETY: the object is live, and a carded one is an array.
+        let elements = unsafe { if self.flags().load(Relaxed) & CARDED != 0 { self.length() } else { 0 } };
+        Span { start: self.address() - elements.div_ceil(1 << CARD_SHIFT), end: self.address() }
     }
 
     #[inline]

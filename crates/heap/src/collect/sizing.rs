@@ -1,0 +1,185 @@
+//! Applies the policy at the end of a collection: resizes the spaces, gives memory back, and answers waiting threads.
+//!
+//! Invariant: a thread is refused only by a full collection, and a refusal by the system just lowers the limit.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Collection;
+use super::crew::MAX_WORKERS;
+use super::scavenge::CHUNK_BYTES;
+use crate::mutator::{Answer, Wish};
+use crate::object::{LARGE_OBJECT_BYTES, MARKED, WORD};
+use crate::os::HUGE_PAGE;
+use crate::space::{Eden, Span, YoungSpace};
+use crate::stress::RING_BYTES;
+use crate::{Cause, Kind};
+
+/// Addresses at the top of the old generation for the chunks that workers leave unfinished.
+const SLACK_BYTES: usize = 2 * MAX_WORKERS * CHUNK_BYTES;
+
+impl Collection<'_> {
+    /// Bytes outside eden, with the large objects that are being prepared.
+    pub(super) fn committed_bytes(&self) -> usize {
+        self.state.retained_bytes() + self.heap.ordered_bytes.load(Relaxed)
+    }
+
+    /// What `committed_bytes` may reach: the maximum, or less if the old generation runs out of addresses first.
+    pub(super) fn limit(&self) -> usize {
+        let addresses = self.state.old.free().len().saturating_sub(SLACK_BYTES + self.state.young.survivors().len());
+        self.state.policy.max_bytes().min(self.committed_bytes() + self.demand.large_bytes + addresses)
+    }
+
+    /// Tells the policy what is marked, and gets the addresses that the old generation will need.
+    pub(super) fn grow_old(&mut self, small_bytes: usize) {
+        let before = self.committed_bytes();
+        let promised = self.heap.ordered_bytes.load(Relaxed) + self.demand.large_bytes;
+        let (mut traced, mut untraced) = (0, promised.min(self.state.policy.max_bytes()));
+        for large in self.state.large.objects() {
+            // SAFETY: listed objects are in use.
+            let (flags, shape) = unsafe { (large.object.flags().load(Relaxed), self.shapes.of(large.object)) };
+            if flags & MARKED != 0 {
+                *(if shape.has_refs() { &mut traced } else { &mut untraced }) += large.block.len();
+            }
+        }
+        self.state.policy.marked(small_bytes + traced, untraced, before);
+
+        let old = &mut self.state.old;
+        let (mut needed, mut wanted) = self.state.policy.old_capacities(traced + untraced);
+        if self.trial.is_some() {
+            needed = needed.max(16 * old.used().len()).next_multiple_of(HUGE_PAGE);
+            wanted = wanted.max(needed);
+        }
+        let capacity = old.span().len();
+        if capacity < needed && self.report.cause != Cause::SystemLimit {
+            while wanted > capacity && !old.resize(wanted) {
+                wanted = capacity + (wanted - capacity) / 2 / HUGE_PAGE * HUGE_PAGE;
+            }
+        }
+    }
+
+    /// Opens the next eden. The last one ended at `eden_end`, and went with `large_allocated` bytes of large objects.
+    pub(super) fn reopen(&mut self, eden_end: usize, large_allocated: usize) {
+        let is_full = self.report.kind == Kind::Full;
+        if is_full {
+            self.shrink_old();
+        }
+        let granted = self.answer_large_wishes();
+        let (committed, limit) = (self.committed_bytes() + granted, self.limit());
+        let has_waiters = self.demand.small_bytes > 0;
+        let is_exhausted = is_full && self.state.policy.is_exhausted(committed, limit, has_waiters);
+        let room = limit.saturating_sub(committed);
+        self.open_eden(room / 2 & !(WORD - 1), eden_end);
+        self.answer_small_wishes(is_exhausted);
+
+        let (eden_bytes, threshold) = (self.state.eden.size(), self.state.policy.full_threshold(limit));
+        self.report.heap_bytes = (threshold.max(committed) + eden_bytes).min(limit.max(committed));
+        let is_thrifty = is_full && matches!(self.report.cause, Cause::Explicit | Cause::SystemLimit);
+        let spare = if is_thrifty {
+            self.state.policy.min_bytes().saturating_sub(committed)
+        } else {
+            threshold.saturating_sub(committed)
+        };
+        if self.trial.is_none() {
+            self.state.old.release_beyond(if is_thrifty { spare } else { (spare + eden_bytes).min(room - eden_bytes) });
+        }
+        // Large objects tend to be allocated at the rate at which they just were.
+        let expected = if is_thrifty { 0 } else { (2 * large_allocated + eden_bytes).min(room / 2) };
+        self.heap.extents.lock().trim(granted + expected);
+    }
+
+    /// Gives up addresses where they are scarce.
+    fn shrink_old(&mut self) {
+        let old = &mut self.state.old;
+        let least =
+            (old.used().end - old.span().start + self.state.policy.first_old_capacity()).next_multiple_of(HUGE_PAGE);
+        let needed = self.state.policy.old_capacities(self.state.large.bytes() + self.demand.large_bytes).0;
+        let kept = match self.report.cause {
+            Cause::SystemLimit => least,
+            _ if self.state.policy.saves_addresses() && self.trial.is_none() => needed.max(least),
+            _ => return,
+        };
+        if kept < old.span().len() {
+            old.resize(kept);
+        }
+    }
+
+    /// Returns the bytes granted.
+    fn answer_large_wishes(&mut self) -> usize {
+        if self.demand.large_bytes == 0 {
+            return 0;
+        }
+        let max_bytes = self.state.policy.max_bytes();
+        let available = max_bytes.saturating_sub(self.committed_bytes() + self.state.policy.reserve(max_bytes));
+        // A young collection would have become full if the wishes had come near the limit.
+        let available = if self.report.kind == Kind::Full { available } else { usize::MAX };
+        let mut granted = 0;
+        self.roots.mutators(&mut |mutator| {
+            if let Some(Wish { bytes: bytes @ LARGE_OBJECT_BYTES.., answer }) = &mut mutator.wish {
+                *answer = if granted + *bytes <= available { Answer::Granted } else { Answer::Refused };
+                granted += if *answer == Answer::Granted { *bytes } else { 0 };
+            }
+        });
+        self.demand.large_bytes = granted;
+        granted
+    }
+
+    fn answer_small_wishes(&mut self, is_exhausted: bool) {
+        if self.demand.small_bytes == 0 {
+            return;
+        }
+        let eden = &mut self.state.eden;
+        let is_full = self.report.kind == Kind::Full;
+        self.roots.mutators(&mut |mutator| {
+            let Some(Wish { bytes: bytes @ ..LARGE_OBJECT_BYTES, .. }) = mutator.wish else { return };
+            let answer = if is_exhausted || (is_full && bytes > eden.size()) {
+                Answer::Refused
+            } else if let Some(buffer) = eden.take(bytes, bytes) {
+                mutator.set_buffer(buffer);
+                Answer::Granted
+            } else {
+                Answer::Pending
+            };
+            mutator.wish = Some(Wish { bytes, answer });
+        });
+    }
+
+    fn open_eden(&mut self, most: usize, eden_end: usize) {
+        let state = &mut *self.state;
+        let nothing_is_young = state.young.survivors().is_empty() && state.large.young.is_empty();
+        let (capacity, wanted) = (state.young.middle().len(), state.policy.eden_capacity());
+        let is_misfit = capacity < state.policy.eden_bytes() || capacity > 4 * wanted.max(HUGE_PAGE);
+        if nothing_is_young
+            && is_misfit
+            && let Some(young) = YoungSpace::new(wanted)
+        {
+            state.young = young;
+        }
+
+        let (bytes, tenure_bytes) = match self.trial {
+            Some(trial) => {
+                let bytes = trial.eden_bytes + self.demand.small_bytes;
+                (bytes, trial.tenures.then_some(bytes))
+            }
+            None => (state.policy.eden_bytes(), state.policy.tenure_step()),
+        };
+        let middle = state.young.middle();
+        let bytes = bytes.min(most).min(middle.len()) & !(WORD - 1);
+        if state.policy.wants_huge_pages(bytes) {
+            state.young.use_huge_pages();
+        }
+        if state.policy.wants_huge_pages(bytes.max(state.old.used().len())) {
+            state.old.use_huge_pages();
+        }
+        if self.trial.is_none() {
+            state.young.release_beyond(bytes);
+        }
+        state.eden = match tenure_bytes {
+            Some(step) if nothing_is_young => Eden::new(Span::at(state.old.used().end, step.min(bytes) & !(WORD - 1))),
+            _ => {
+                let offset = eden_end.wrapping_sub(middle.start);
+                let creeps = self.trial.is_some() && offset < RING_BYTES && offset + bytes <= middle.len();
+                state.young.open_eden(if creeps { offset } else { 0 }, bytes)
+            }
+        };
+    }
+}

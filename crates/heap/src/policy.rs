@@ -1,0 +1,226 @@
+//! Decides how big eden is, whether survivors age, when to collect everything, and when to give up.
+//!
+//! It is arithmetic on what collections found, and touches no memory. It counts work and never reads a clock, so a
+//! busy machine does not change how much memory a program takes.
+
+use crate::os::{self, HUGE_PAGE};
+use crate::{MIN_HEAP_BYTES, Options};
+
+const MIB: usize = 1 << 20;
+
+/// Small enough to stay in cache, and big enough that an empty collection costs under 2% of filling it.
+const MIN_EDEN_BYTES: usize = MIB;
+/// How big eden may get for each thread that allocates, however little is old. Two threads' worth is always allowed.
+const EDEN_BYTES_PER_THREAD: usize = 32 * MIB;
+/// Beyond that it may grow to this fraction of what the last full collection left.
+const LIVE_PER_EDEN: usize = 4;
+const MAX_EDEN_BYTES: usize = 1024 * MIB;
+/// Eden aims at this multiple of the bytes that a collection copies, which keeps copying near 3% of the run time.
+const EDEN_PER_WORK: usize = 64;
+/// The bytes of copying that a root, a remembered object or a dirty card is worth.
+const WORK_PER_SOURCE: usize = 32;
+const MAX_EDEN_GROWTH: usize = 8;
+/// Tenuring goes in steps that are still in cache when they are walked.
+const TENURE_STEP_BYTES: usize = 4 * MIB;
+/// The most edens' worth to tenure before checking that objects still survive.
+const MAX_TENURED_EDENS: usize = 16;
+/// How many collections skip ageing once it has proved useless.
+const AGEING_PAUSE: u32 = 8;
+
+/// The least that the old generation may grow between full collections.
+const MIN_GROWTH_BYTES: usize = 32 * MIB;
+/// A heap that a full collection leaves with less than this fraction free is out of memory: going on would thrash.
+const LIMIT_PER_RESERVE: usize = 16;
+const MIN_RESERVE_BYTES: usize = 8 << 10;
+/// Old objects that died are looked for once this multiple of the heap has been allocated, even if none is promoted.
+const FIRST_PATIENCE: usize = 16;
+
+/// What a scavenge that allocation caused found.
+pub(crate) struct Survival {
+    pub eden_bytes: usize,
+    pub eden_survived: usize,
+    pub aged_bytes: usize,
+    pub aged_survived: usize,
+    pub sources: usize,
+    /// The threads that allocated, or the cores if those are fewer.
+    pub threads: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Policy {
+    min_bytes: usize,
+    max_bytes: Option<usize>,
+    saves_addresses: bool,
+
+    /// The size of eden that recent collections call for. It rises at once and decays slowly.
+    demand: usize,
+    threads: usize,
+    collections_without_ageing: u32,
+    bytes_to_tenure: usize,
+    edens_to_tenure_next: usize,
+
+    live_bytes: usize,
+    /// The retained bytes at which the next full collection is due, if the limit allows.
+    growth_target: usize,
+    /// What must be free after a full collection, if it has been lowered to let a program report its failure.
+    lowered_reserve: Option<usize>,
+    allocated_since_full: usize,
+    patience: usize,
+}
+
+impl Policy {
+    pub fn new(options: &Options) -> Self {
+        let max_bytes = options.max_bytes.map(|bytes| bytes.clamp(MIN_HEAP_BYTES, 1 << 47));
+        let min_bytes = options.min_bytes.map_or(0, |bytes| bytes.min(max_bytes.unwrap_or_else(os::default_max_bytes)));
+        Self {
+            min_bytes,
+            max_bytes,
+            saves_addresses: os::address_space_is_limited(),
+            demand: 0,
+            threads: 1,
+            collections_without_ageing: 0,
+            bytes_to_tenure: 0,
+            edens_to_tenure_next: 1,
+            live_bytes: 0,
+            growth_target: min_bytes.max(MIN_GROWTH_BYTES),
+            lowered_reserve: None,
+            allocated_since_full: 0,
+            patience: FIRST_PATIENCE,
+        }
+    }
+
+    pub fn max_bytes(&self) -> usize {
+        self.max_bytes.unwrap_or_else(|| os::default_max_bytes().max(MIN_HEAP_BYTES))
+    }
+
+    pub fn min_bytes(&self) -> usize {
+        self.min_bytes
+    }
+
+    pub fn saves_addresses(&self) -> bool {
+        self.saves_addresses
+    }
+
+    fn max_eden_bytes(&self) -> usize {
+        let wanted = (self.threads.max(2) * EDEN_BYTES_PER_THREAD).max(self.live_bytes / LIVE_PER_EDEN);
+        wanted.max(self.min_bytes / 4).min(MAX_EDEN_BYTES).min(self.max_bytes.map_or(usize::MAX, |bytes| bytes / 4))
+    }
+
+    /// The size of eden, if there is room.
+    pub fn eden_bytes(&self) -> usize {
+        // Powers of two keep it from changing, and giving memory back, at every collection.
+        self.demand.max(self.min_bytes / 4).max(MIN_EDEN_BYTES).next_power_of_two().min(self.max_eden_bytes())
+    }
+
+    /// The addresses to reserve for eden.
+    pub fn eden_capacity(&self) -> usize {
+        if self.saves_addresses { self.eden_bytes() } else { self.max_eden_bytes().next_power_of_two() }
+    }
+
+    /// The addresses to reserve for a new heap's old generation.
+    pub fn first_old_capacity(&self) -> usize {
+        let spare = if self.saves_addresses { 4 * MIB } else { 256 * MIB };
+        self.capped(2 * self.eden_bytes() + spare)
+    }
+
+    /// The addresses that the old generation needs to reach the next full collection, and how many to ask for if it
+    /// has fewer. Growing may move it, which costs a pass over every object.
+    pub fn old_capacities(&self, large_bytes: usize) -> (usize, usize) {
+        let needed = self.growth_target.saturating_sub(large_bytes) + 2 * self.eden_capacity();
+        (self.capped(needed), self.capped(if self.saves_addresses { needed } else { 8 * needed }))
+    }
+
+    fn capped(&self, capacity: usize) -> usize {
+        // Twice the maximum, as stress keeps two copies of everything.
+        capacity.min(self.max_bytes.map_or(usize::MAX, |bytes| 2 * bytes + HUGE_PAGE)).next_multiple_of(HUGE_PAGE)
+    }
+
+    /// Huge pages make faults and misses rarer, but each costs 2 MiB and about 100 µs.
+    pub fn wants_huge_pages(&self, bytes: usize) -> bool {
+        bytes >= 2 * HUGE_PAGE && self.max_bytes() >= 32 * HUGE_PAGE
+    }
+
+    /// Whether the next scavenge should keep eden's survivors young.
+    pub fn ages(&self) -> bool {
+        self.collections_without_ageing == 0
+    }
+
+    /// How much to allocate straight into the old generation next, if anything.
+    pub fn tenure_step(&self) -> Option<usize> {
+        (self.bytes_to_tenure > 0).then(|| TENURE_STEP_BYTES.min(self.eden_bytes()))
+    }
+
+    pub fn allocated(&mut self, bytes: usize) {
+        self.allocated_since_full += bytes;
+    }
+
+    pub fn tenured(&mut self, bytes: usize) {
+        self.bytes_to_tenure = self.bytes_to_tenure.saturating_sub(bytes.max(MIN_EDEN_BYTES));
+    }
+
+    pub fn scavenged(&mut self, found: &Survival) {
+        let eden_before = self.eden_bytes();
+        self.threads = found.threads;
+        let work = found.eden_survived + found.aged_survived + found.sources * WORK_PER_SOURCE;
+        self.demand = (work * EDEN_PER_WORK).min(eden_before * MAX_EDEN_GROWTH).max(self.demand / 8 * 7);
+        self.demand = self.demand.min(self.max_eden_bytes());
+
+        self.collections_without_ageing = self.collections_without_ageing.saturating_sub(1);
+        if found.aged_survived > found.aged_bytes / 4 * 3 && found.aged_survived > found.eden_bytes / 32 {
+            self.collections_without_ageing = AGEING_PAUSE;
+        } else if found.eden_survived > found.eden_bytes / 2 {
+            self.collections_without_ageing = self.collections_without_ageing.max(1);
+        }
+
+        // A small eden makes short lives look long, so only a full-sized one is evidence.
+        let is_evidence = found.eden_bytes >= self.max_eden_bytes() / 2;
+        if is_evidence && found.eden_survived > found.eden_bytes / 4 * 3 {
+            self.bytes_to_tenure = self.edens_to_tenure_next * found.eden_bytes;
+            self.edens_to_tenure_next = (2 * self.edens_to_tenure_next).min(MAX_TENURED_EDENS);
+        } else {
+            self.bytes_to_tenure = 0;
+            self.edens_to_tenure_next = 1;
+        }
+    }
+
+    /// What must stay free below `limit`.
+    pub fn reserve(&self, limit: usize) -> usize {
+        self.lowered_reserve.unwrap_or(limit / LIMIT_PER_RESERVE)
+    }
+
+    /// The retained bytes at which a full collection is due. At least half of the reserve is allocated between two.
+    pub fn full_threshold(&self, limit: usize) -> usize {
+        self.growth_target.min(limit.saturating_sub(self.reserve(limit) / 2))
+    }
+
+    pub fn is_full_due(&self, retained: usize, limit: usize) -> bool {
+        let may_be_stale =
+            retained > self.min_bytes.max(MIN_GROWTH_BYTES / 2) && self.allocated_since_full / self.patience > retained;
+        may_be_stale || retained > self.full_threshold(limit)
+    }
+
+    /// Takes in what a full collection found: `traced` and `untraced` live bytes, out of `before`.
+    pub fn marked(&mut self, traced: usize, untraced: usize, before: usize) {
+        let live = traced + untraced;
+        let was_in_vain = self.allocated_since_full / self.patience > before && live > before / 2;
+        self.patience = if was_in_vain { self.patience.saturating_mul(4) } else { FIRST_PATIENCE };
+        self.allocated_since_full = 0;
+        self.live_bytes = live;
+        // The next one costs as much as is traced, so that is what buys room to grow.
+        self.growth_target = self.min_bytes.max(live + MIN_GROWTH_BYTES.max(traced / 4 * 3 + untraced / 4));
+    }
+
+    /// Whether waiting allocations must fail, after a full collection. Each failure lowers the reserve, so that the
+    /// program can handle it, and the reserve comes back once the program has let go of something.
+    pub fn is_exhausted(&mut self, retained: usize, limit: usize, has_waiters: bool) -> bool {
+        let free = limit.saturating_sub(retained);
+        if free >= limit / LIMIT_PER_RESERVE {
+            self.lowered_reserve = None;
+        }
+        let is_exhausted = has_waiters && free < self.reserve(limit);
+        if is_exhausted {
+            self.lowered_reserve = Some((free / 2).max(MIN_RESERVE_BYTES));
+        }
+        is_exhausted
+    }
+}

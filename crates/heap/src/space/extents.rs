@@ -1,0 +1,124 @@
+//! The pages that large objects have left, kept for the next ones: best fit, with neighbours merged.
+//!
+//! A mapping for each object would cost two system calls and a page fault for each page, several times what zeroing
+//! used memory costs. Invariant: the lock is never held while a block is zeroed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use parking_lot::Mutex;
+
+use super::Span;
+use crate::os::{self, HUGE_PAGE};
+
+/// The least that is mapped at once. Smaller holes are not unmapped either: a process may have only so many mappings.
+const MIN_MAPPING_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy, Debug)]
+struct Extent {
+    span: Span,
+    /// It may be resident, and hold anything. Otherwise it reads as zeros.
+    is_dirty: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Extents {
+    by_start: BTreeMap<usize, Extent>,
+    /// Length and start.
+    by_length: BTreeSet<(usize, usize)>,
+    dirty_bytes: usize,
+    mapped_bytes: usize,
+}
+
+impl Extents {
+    /// Finds `bytes` of zeros, a multiple of the page size.
+    pub fn take_zeroed(this: &Mutex<Self>, bytes: usize) -> Option<Span> {
+        let Extent { span, is_dirty } = this.lock().take(bytes)?;
+        if is_dirty {
+            // SAFETY: the extent is mapped and has just left the free list.
+            unsafe { span.set_bytes(0) };
+        }
+        Some(span)
+    }
+
+    fn take(&mut self, bytes: usize) -> Option<Extent> {
+        let Extent { span, is_dirty } = match self.by_length.range((bytes, 0)..).next() {
+            Some(&(_, start)) => self.remove(start),
+            None => Extent { span: self.map(bytes)?, is_dirty: false },
+        };
+        if span.len() > bytes {
+            self.insert(Extent { span: Span { start: span.start + bytes, end: span.end }, is_dirty });
+        }
+        Some(Extent { span: Span::at(span.start, bytes), is_dirty })
+    }
+
+    fn map(&mut self, bytes: usize) -> Option<Span> {
+        // What is cached did not fit, so it should not add to the peak.
+        self.trim(self.dirty_bytes.saturating_sub(bytes));
+        let is_huge = bytes >= HUGE_PAGE || self.mapped_bytes >= 8 * HUGE_PAGE;
+        let span =
+            os::map(bytes.next_multiple_of(if is_huge { HUGE_PAGE } else { MIN_MAPPING_BYTES })).or_else(|| {
+                self.trim(0);
+                os::map(bytes)
+            })?;
+        os::advise_huge_pages(span, is_huge);
+        self.mapped_bytes += span.len();
+        Some(span)
+    }
+
+    /// Takes back a block that came from [`Self::take_zeroed`].
+    pub fn give(&mut self, mut span: Span) {
+        if let Some((&start, before)) = self.by_start.range(..span.start).next_back()
+            && before.span.end == span.start
+        {
+            span.start = self.remove(start).span.start;
+        }
+        if self.by_start.contains_key(&span.end) {
+            span.end = self.remove(span.end).span.end;
+        }
+        self.insert(Extent { span, is_dirty: true });
+    }
+
+    /// Gives memory back to the system, smallest extents first, until at most `kept` bytes are resident.
+    pub fn trim(&mut self, kept: usize) {
+        let mut next = (0, 0);
+        while self.dirty_bytes > kept
+            && let Some(&(length, start)) = self.by_length.range(next..).next()
+        {
+            next = (length, start + 1);
+            if !self.by_start[&start].is_dirty {
+                continue;
+            }
+            let span = self.remove(start).span;
+            if length >= MIN_MAPPING_BYTES {
+                self.mapped_bytes -= length;
+                // SAFETY: the extent was free, and is now on no list.
+                unsafe { os::unmap(span) };
+            } else {
+                // SAFETY: the extent is free.
+                self.insert(Extent { span, is_dirty: !unsafe { os::discard(span) } });
+            }
+        }
+    }
+
+    fn insert(&mut self, extent: Extent) {
+        self.dirty_bytes += if extent.is_dirty { extent.span.len() } else { 0 };
+        self.by_length.insert((extent.span.len(), extent.span.start));
+        self.by_start.insert(extent.span.start, extent);
+    }
+
+    fn remove(&mut self, start: usize) -> Extent {
+        let extent = self.by_start.remove(&start).expect("both indexes list every extent");
+        self.by_length.remove(&(extent.span.len(), start));
+        self.dirty_bytes -= if extent.is_dirty { extent.span.len() } else { 0 };
+        extent
+    }
+}
+
+impl Drop for Extents {
+    fn drop(&mut self) {
+        for extent in self.by_start.values() {
+            // SAFETY: the extent is free, and the heap is going away.
+            unsafe { os::unmap(extent.span) };
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The old generation's memory: one range that fills from the bottom.
+//!
+//! Invariant: there is always address space to promote the whole young generation, so a young collection cannot fail.
+//! We do not reserve the maximum size up front, which `ulimit -v` and many heaps in one process would not allow.
+//! A full collection rewrites every reference anyway, so it may let the kernel move the range in order to grow it.
+
+use super::{Marks, Span};
+use crate::os::Mapping;
+
+#[derive(Debug)]
+pub(crate) struct OldSpace {
+    mapping: Mapping,
+    pub marks: Marks,
+    /// It starts at the bottom of the mapping, except under stress.
+    used: Span,
+    /// How many bytes of the mapping may be resident.
+    touched: usize,
+}
+
+impl OldSpace {
+    pub fn new(capacity: usize) -> Option<Self> {
+        let mapping = Mapping::new(capacity)?;
+        let (marks, used) = (Marks::new(mapping.span().len())?, Span::at(mapping.span().start, 0));
+        Some(Self { mapping, marks, used, touched: 0 })
+    }
+
+    /// The whole mapping. Offsets in [`Marks`] count from its start.
+    pub fn span(&self) -> Span {
+        self.mapping.span()
+    }
+
+    /// Objects and fillers, end to end.
+    pub fn used(&self) -> Span {
+        self.used
+    }
+
+    pub fn free(&self) -> Span {
+        Span { start: self.used.end, end: self.span().end }
+    }
+
+    pub fn set_used(&mut self, used: Span) {
+        self.used = used;
+        self.touched = self.touched.max(used.end - self.span().start);
+    }
+
+    pub fn extend_to(&mut self, end: usize) {
+        self.set_used(Span { start: self.used.start, end });
+    }
+
+    /// Changes the capacity, if the system allows. Growing may move every object without updating any reference.
+    pub fn resize(&mut self, capacity: usize) -> bool {
+        let before = self.span();
+        assert!(before.start + capacity >= self.used.end);
+        let resized = self.marks.resize(capacity) && self.mapping.resize(capacity);
+        if !resized {
+            self.marks.resize(before.len());
+        }
+        self.used = Span::at(self.span().start + (self.used.start - before.start), self.used.len());
+        self.touched = self.touched.min(self.span().len());
+        resized
+    }
+
+    /// Gives back the memory that lies more than `spare` bytes past the last object.
+    pub fn release_beyond(&mut self, spare: usize) {
+        let base = self.span().start;
+        let kept = self.used.end - base + spare;
+        if kept < self.touched {
+            // SAFETY: no object lies there.
+            unsafe { self.mapping.release(Span { start: base + kept, end: base + self.touched }) };
+            self.touched = kept;
+        }
+    }
+
+    pub fn use_huge_pages(&mut self) {
+        self.mapping.use_huge_pages();
+    }
+}

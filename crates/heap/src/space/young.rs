@@ -1,0 +1,91 @@
+//! The young generation's memory.
+//!
+//! ```text
+//! | lower survivors | eden                     | upper survivors |
+//! ```
+//!
+//! Invariant: at most one survivor space holds objects. With eden in the middle, what a collection must empty is one
+//! range, so one comparison tells whether a reference needs work. Two equal halves would do that too, but would
+//! push twice as much memory through the cache.
+
+use super::{Eden, Span};
+use crate::os::{HUGE_PAGE, Mapping};
+
+/// Eden's capacity over a survivor space's.
+const SURVIVOR_RATIO: usize = 4;
+
+#[derive(Debug)]
+pub(crate) struct YoungSpace {
+    mapping: Mapping,
+    survivor_capacity: usize,
+    survivors: Span,
+    /// How far into eden, and into either survivor space, memory may be resident.
+    touched_eden: usize,
+    touched_survivors: usize,
+}
+
+/// Whole huge pages, so that releasing the end of one part never reaches into the next.
+fn survivor_capacity_for(eden_capacity: usize) -> usize {
+    eden_capacity.div_ceil(SURVIVOR_RATIO).next_multiple_of(HUGE_PAGE)
+}
+
+impl YoungSpace {
+    pub fn new(eden_capacity: usize) -> Option<Self> {
+        let survivor_capacity = survivor_capacity_for(eden_capacity);
+        let mapping = Mapping::new(eden_capacity.next_multiple_of(HUGE_PAGE) + 2 * survivor_capacity)?;
+        let survivors = Span::at(mapping.span().start, 0);
+        Some(Self { mapping, survivor_capacity, survivors, touched_eden: 0, touched_survivors: 0 })
+    }
+
+    /// Where eden may lie.
+    pub fn middle(&self) -> Span {
+        let whole = self.mapping.span();
+        Span { start: whole.start + self.survivor_capacity, end: whole.end - self.survivor_capacity }
+    }
+
+    /// The objects that survived the last collection and are still young.
+    pub fn survivors(&self) -> Span {
+        self.survivors
+    }
+
+    /// The range that a collection empties, and the one that it may fill.
+    pub fn sides(&self) -> (Span, Span) {
+        let (whole, middle) = (self.mapping.span(), self.middle());
+        let bytes = self.survivor_capacity;
+        if self.survivors.start == whole.start {
+            (Span { start: whole.start, end: middle.end }, Span::at(middle.end, bytes))
+        } else {
+            (Span { start: middle.start, end: whole.end }, Span::at(whole.start, bytes))
+        }
+    }
+
+    pub fn set_survivors(&mut self, survivors: Span) {
+        self.survivors = survivors;
+        self.touched_survivors = self.touched_survivors.max(survivors.len());
+    }
+
+    pub fn open_eden(&mut self, offset: usize, bytes: usize) -> Eden {
+        assert!(offset + bytes <= self.middle().len());
+        self.touched_eden = self.touched_eden.max(offset + bytes);
+        Eden::new(Span::at(self.middle().start + offset, bytes))
+    }
+
+    /// Gives back the memory that an eden of `bytes` does not need. Eden must be empty.
+    pub fn release_beyond(&mut self, bytes: usize) {
+        let (whole, middle) = (self.mapping.span(), self.middle());
+        let release = |start: usize, kept: usize, touched: usize| {
+            // SAFETY: eden is empty, survivors are kept, and each part ends on a boundary of the largest pages.
+            kept < touched && unsafe { self.mapping.release(Span { start: start + kept, end: start + touched }) }
+        };
+        let kept = self.survivors.len().max(bytes / SURVIVOR_RATIO);
+        release(middle.start, bytes, self.touched_eden);
+        release(whole.start, kept, self.touched_survivors);
+        release(middle.end, kept, self.touched_survivors);
+        self.touched_eden = self.touched_eden.min(bytes);
+        self.touched_survivors = self.touched_survivors.min(kept);
+    }
+
+    pub fn use_huge_pages(&mut self) {
+        self.mapping.use_huge_pages();
+    }
+}
