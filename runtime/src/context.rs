@@ -140,6 +140,14 @@ impl Context {
     }
 }
 
+/// Runs `work` in a safe region of whichever runtime the calling thread is running in, if any.
+/// See [`Thread::safe_region`](crate::Thread::safe_region).
+#[inline]
+pub fn safe_region<R>(work: impl FnOnce() -> R) -> R {
+    let _away = Switch::to(None);
+    work()
+}
+
 /// Close enough to the stack pointer.
 #[inline(always)]
 pub fn stack_pointer() -> usize {

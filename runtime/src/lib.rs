@@ -18,7 +18,7 @@ mod sync;
 mod thread;
 
 pub use code::{CodeAddress, Registration, register};
-pub use context::offsets;
+pub use context::{offsets, safe_region};
 pub use event::{Event, EventKind, LateReport, Observer, Position, Sighting};
 pub use operation::{Gone, Stopped, World};
 pub use runtime::{Config, PollMode, Runtime, Suspend};

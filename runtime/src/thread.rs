@@ -71,8 +71,7 @@ impl<L> Thread<L> {
     /// Runs `work` while the thread counts as stopped, so it must touch neither the heap nor the thread's `L`.
     #[inline]
     pub fn safe_region<R>(&self, work: impl FnOnce() -> R) -> R {
-        let _away = Switch::to(None);
-        work()
+        crate::safe_region(work)
     }
 
     /// Sleeps in a safe region until [`ThreadHandle::unpark`] or the deadline, or not at all while a request is set.
