@@ -55,7 +55,10 @@ pub(super) struct Header {
 
 /// A construct that matters to whatever leaves it.
 pub(super) enum Scope {
-    Loop { exit: Label, next: Label },
+    Loop {
+        exit: Label,
+        next: Label,
+    },
     /// With the place that errors go to.
     Try(Label),
     Lock(Label),
@@ -206,7 +209,7 @@ impl<'l, 'a> Builder<'l, 'a> {
         self.constant(Const::Bool(b))
     }
 
-    pub fn from_bits(&mut self, ty: Ty, bits: u64) -> Value {
+    pub fn constant_of_bits(&mut self, ty: Ty, bits: u64) -> Value {
         self.constant(match ty {
             Ty::Float => Const::Float(bits),
             Ty::Bool => Const::Bool(bits != 0),
@@ -238,7 +241,7 @@ impl<'l, 'a> Builder<'l, 'a> {
             _ => self.ty(a),
         };
         match self.known_bits(a) {
-            Some(bits) => self.from_bits(ty, eval::unary(op, self.ty(a), bits)),
+            Some(bits) => self.constant_of_bits(ty, eval::unary(op, self.ty(a), bits)),
             None => self.value(Op::Unary(op, a), ty),
         }
     }
@@ -246,7 +249,7 @@ impl<'l, 'a> Builder<'l, 'a> {
     pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
         let ty = self.ty(a);
         match self.known_bits(a).zip(self.known_bits(b)) {
-            Some((a, b)) => self.from_bits(ty, eval::binary(op, ty, a, b)),
+            Some((a, b)) => self.constant_of_bits(ty, eval::binary(op, ty, a, b)),
             None => self.value(Op::Binary(op, a, b), ty),
         }
     }
@@ -265,7 +268,7 @@ impl<'l, 'a> Builder<'l, 'a> {
 
     /// Compares with an `Int` constant, or with null if `bits` is 0.
     pub fn compare_with(&mut self, op: Compare, a: Value, bits: i64) -> Value {
-        let b = self.from_bits(self.ty(a), bits as u64);
+        let b = self.constant_of_bits(self.ty(a), bits as u64);
         self.compare(op, a, b)
     }
 
@@ -344,7 +347,8 @@ impl<'l, 'a> Builder<'l, 'a> {
                 }
             }
             for (from, values) in arrivals {
-                let args = values.into_iter().zip(&differs).filter_map(|(value, &kept)| kept.then_some(value)).collect();
+                let args =
+                    values.into_iter().zip(&differs).filter_map(|(value, &kept)| kept.then_some(value)).collect();
                 self.function.blocks[from].terminator = Terminator::Jump(Edge { target: self.current, args });
             }
         }

@@ -10,7 +10,13 @@ use crate::Span;
 use crate::mir::{Author, FuncId, Function, InlineHint, Op, Value, Values};
 use crate::typed::{Closure, ExprId, ExprKind, FnId, Implementation, LocalId, Type, TypeArgs};
 
-pub(super) fn lower_function(load: &mut Load<'_>, id: FuncId, f: FnId, args: TypeArgs, known: &KnownClosures) -> Function {
+pub(super) fn lower_function(
+    load: &mut Load<'_>,
+    id: FuncId,
+    f: FnId,
+    args: TypeArgs,
+    known: &KnownClosures,
+) -> Function {
     let declared = &load.checked.functions[f];
     let Implementation::Source(text) = declared.implementation else { unreachable!("only source has instances") };
     let (name, author) = (load.instance_name(f, &args).into(), load.author(declared.span));

@@ -47,7 +47,14 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn test_equality(&mut self, id: ExprId, equal: bool, ty: &Type, sides: [ExprId; 2], fails: &mut Label) -> Option<()> {
+    fn test_equality(
+        &mut self,
+        id: ExprId,
+        equal: bool,
+        ty: &Type,
+        sides: [ExprId; 2],
+        fails: &mut Label,
+    ) -> Option<()> {
         let (left, right, ty) = (self.expr(sides[0])?, self.expr(sides[1])?, self.concrete(ty));
         self.at(id, |this| this.b.expect_equality(equal, &ty, left, right, fails))
     }

@@ -96,7 +96,8 @@ impl Builder<'_, '_> {
 
     /// Runs `lower` for the variant that has this `layout`. No case may finish.
     fn each_variant(&mut self, variants: &[Record], layout: Value, mut lower: impl FnMut(&mut Self, usize)) {
-        let mut cases: Vec<_> = variants.iter().map(|variant| (variant.layout.raw().into(), Label::default())).collect();
+        let mut cases: Vec<_> =
+            variants.iter().map(|variant| (variant.layout.raw().into(), Label::default())).collect();
         if let [tested @ .., (_, last)] = &mut cases[..] {
             self.switch(layout, tested, last);
         }
@@ -275,7 +276,9 @@ impl Builder<'_, '_> {
                 let with_inside = |this: &mut Self, value| one(this.hash_into(state, value, inside)?);
                 Some(self.map_or(value, ty, |_| one(state), with_inside)?[0])
             }
-            _ if self.load.has_payloads(ty) => Some(self.call_derived(Derived::Hash, ty, [state, value[0]], &[Ty::Int])[0]),
+            _ if self.load.has_payloads(ty) => {
+                Some(self.call_derived(Derived::Hash, ty, [state, value[0]], &[Ty::Int])[0])
+            }
             _ if self.load.is_enum(ty) => {
                 let (variants, layout) = (self.load.records(ty), self.value(Op::LayoutOf(value[0]), Ty::Int));
                 self.mix_variant(state, layout, &variants)
@@ -374,7 +377,8 @@ impl Builder<'_, '_> {
             }
             Type::Array(element) => {
                 let length = self.length(value[0]);
-                self.call_prelude("_show_elements", std::slice::from_ref(element), &[value[0], length, printer]).map(drop)
+                self.call_prelude("_show_elements", std::slice::from_ref(element), &[value[0], length, printer])
+                    .map(drop)
             }
             Type::Adt(id, _) => match &self.load.checked.adts[*id] {
                 adt if matches!(adt.kind, AdtKind::Opaque) => self.show_text(printer, &format!("<{}>", adt.name)),

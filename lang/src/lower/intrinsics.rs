@@ -26,13 +26,10 @@ impl Builder<'_, '_> {
             "_mul_high" => one(self.binary(Binary::MulHigh, arg(0), arg(1))),
             "_below" => one(self.compare(Compare::Below, arg(0), arg(1))),
             "_same" => one(self.compare(Compare::Eq, arg(0), arg(1))),
-            "black_box" => {
-                Some(args[0].iter().map(|&part| self.value(Op::BlackBox(part), self.ty(part))).collect())
-            }
+            "black_box" => Some(args[0].iter().map(|&part| self.value(Op::BlackBox(part), self.ty(part))).collect()),
             "_select" => {
-                let select = |(&then, &otherwise)| {
-                    self.value(Op::Select { condition: arg(0), then, otherwise }, self.ty(then))
-                };
+                let select =
+                    |(&then, &otherwise)| self.value(Op::Select { condition: arg(0), then, otherwise }, self.ty(then));
                 Some(args[1].iter().zip(&args[2]).map(select).collect())
             }
 
@@ -74,7 +71,7 @@ impl Builder<'_, '_> {
                 self.set_word(ty, arg(0), arg(1), word);
             }
             "_unset" if Repr::of(ty).word() == Some(Ty::Ref) => {
-                let null = self.from_bits(Ty::Ref, 0);
+                let null = self.constant_of_bits(Ty::Ref, 0);
                 self.set_word(ty, arg(0), arg(1), null);
             }
             "_unset" => {}

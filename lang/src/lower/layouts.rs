@@ -154,7 +154,12 @@ impl Load<'_> {
     }
 
     /// The first of the consecutive layouts that `ty` has for this purpose. `describe` gives them, the first time.
-    fn layouts(&mut self, purpose: Purpose, ty: &Type, describe: impl FnOnce(&str) -> Vec<(String, Shape)>) -> LayoutId {
+    fn layouts(
+        &mut self,
+        purpose: Purpose,
+        ty: &Type,
+        describe: impl FnOnce(&str) -> Vec<(String, Shape)>,
+    ) -> LayoutId {
         let key = (purpose, ty.clone());
         if let Some(&id) = self.linker.layouts.get(&key) {
             return id;

@@ -139,7 +139,9 @@ impl<'a> Load<'a> {
             self.needed_at = needed_at;
             let function = match job {
                 Job::Closure(site) => calls::lower_closure(&mut self, id, site),
-                Job::Instance(Instance::Function(f, args, known)) => calls::lower_function(&mut self, id, f, args, &known),
+                Job::Instance(Instance::Function(f, args, known)) => {
+                    calls::lower_function(&mut self, id, f, args, &known)
+                }
                 Job::Instance(Instance::Wrapper(f, args)) => calls::lower_wrapper(&mut self, id, f, args),
                 Job::Instance(Instance::Derived(what, ty)) => derived::lower(&mut self, id, what, &ty),
                 Job::Instance(Instance::Closure(..)) => unreachable!("a closure is lowered from its site"),

@@ -84,7 +84,14 @@ impl Lowering<'_, '_> {
         self.b.place(exit)
     }
 
-    pub fn for_range(&mut self, local: LocalId, start: ExprId, end: ExprId, inclusive: bool, body: ExprId) -> Option<Val> {
+    pub fn for_range(
+        &mut self,
+        local: LocalId,
+        start: ExprId,
+        end: ExprId,
+        inclusive: bool,
+        body: ExprId,
+    ) -> Option<Val> {
         let (start, end) = (self.single(start)?, self.single(end)?);
         let end = if inclusive { End::After(end) } else { End::Before(end) };
         self.counted_loop(start, end, body, |this, index, exit| {

@@ -149,9 +149,12 @@ impl Lowering<'_, '_> {
     /// Tries rows whose outermost case is known to fit.
     fn try_insides(&mut self, subject: Subject<'_>, rows: &[Row<'_>], entries: &mut [Label], fails: &mut Label) {
         let (value, ty) = match rows[0].0 {
-            Pattern::Present(_) => (self.b.unwrap_present(subject.value.clone(), subject.ty), inner(subject.ty).clone()),
+            Pattern::Present(_) => {
+                (self.b.unwrap_present(subject.value.clone(), subject.ty), inner(subject.ty).clone())
+            }
             Pattern::Variant { index, payload } if payload.len() == 1 => {
-                let (variant, object) = (&self.b.load.records(subject.ty)[*index as usize], self.b.narrow(subject.value[0]));
+                let (variant, object) =
+                    (&self.b.load.records(subject.ty)[*index as usize], self.b.narrow(subject.value[0]));
                 (self.b.read(variant, object, 0), variant.members[0].ty.clone())
             }
             Pattern::Variant { .. } => return self.try_payloads(subject, rows, entries, fails),
@@ -215,7 +218,14 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn fit_payload(&mut self, index: u32, payload: &[Pattern], object: Value, ty: &Type, fails: &mut Label) -> Option<()> {
+    fn fit_payload(
+        &mut self,
+        index: u32,
+        payload: &[Pattern],
+        object: Value,
+        ty: &Type,
+        fails: &mut Label,
+    ) -> Option<()> {
         let (variant, object) = (&self.b.load.records(ty)[index as usize], self.b.narrow(object));
         for (index, pattern) in payload.iter().enumerate() {
             let value = self.b.read(variant, object, index);

@@ -57,7 +57,7 @@ impl Builder<'_, '_> {
     // Optionals
 
     pub fn nil(&mut self, optional: &Type) -> Val {
-        Repr::of(optional).registers().into_iter().map(|ty| self.from_bits(ty, 0)).collect()
+        Repr::of(optional).registers().into_iter().map(|ty| self.constant_of_bits(ty, 0)).collect()
     }
 
     /// Makes a value of type `ty` an optional.
@@ -117,7 +117,7 @@ impl Builder<'_, '_> {
     }
 
     /// The one word that holds a value where it can be overwritten. `()` has none.
-    pub fn to_word(&mut self, value: &[Value], ty: &Type) -> Option<Value> {
+    pub fn word_of(&mut self, value: &[Value], ty: &Type) -> Option<Value> {
         if !matches!(Repr::of(ty), Repr::Tagged(_)) {
             return value.first().copied();
         }
@@ -133,7 +133,7 @@ impl Builder<'_, '_> {
         self.place(done).map(|word| word[0])
     }
 
-    fn of_word(&mut self, word: Value, ty: &Type) -> Val {
+    fn value_of_word(&mut self, word: Value, ty: &Type) -> Val {
         let repr = Repr::of(ty);
         match repr {
             Repr::Nothing => return Val::new(),
@@ -169,7 +169,7 @@ impl Builder<'_, '_> {
         let mut fields = Values::new();
         for (value, member) in members.iter().zip(&record.members) {
             match record.mutable {
-                true => fields.extend(self.to_word(value, &member.ty)),
+                true => fields.extend(self.word_of(value, &member.ty)),
                 false => fields.extend_from_slice(value),
             }
         }
@@ -182,7 +182,7 @@ impl Builder<'_, '_> {
         match repr.word() {
             Some(word) if record.mutable => {
                 let word = self.load_fields(record.layout, member.field, object, &[word])[0];
-                self.of_word(word, &member.ty)
+                self.value_of_word(word, &member.ty)
             }
             _ => self.load_fields(record.layout, member.field, object, &repr.registers()),
         }
@@ -195,7 +195,7 @@ impl Builder<'_, '_> {
 
     pub fn write(&mut self, record: &Record, object: Value, index: usize, value: &[Value]) {
         let member = &record.members[index];
-        if let Some(value) = self.to_word(value, &member.ty) {
+        if let Some(value) = self.word_of(value, &member.ty) {
             let field = Field { layout: record.layout, index: member.field };
             self.effect(Op::Store { field, object, value, barrier: self.ty(value) == Ty::Ref });
         }
@@ -239,11 +239,11 @@ impl Builder<'_, '_> {
 
     pub fn get(&mut self, element: &Type, array: Value, index: Value) -> Val {
         let word = self.get_word(element, array, index);
-        self.of_word(word, element)
+        self.value_of_word(word, element)
     }
 
     pub fn set(&mut self, element: &Type, array: Value, index: Value, value: &[Value]) {
-        if let Some(word) = self.to_word(value, element) {
+        if let Some(word) = self.word_of(value, element) {
             self.set_word(element, array, index, word);
         }
     }

@@ -94,7 +94,8 @@ impl Renumbering {
                 *ty = self.ty(ty);
             }
             match new.get(id) {
-                Some(now) if (now.form, now.generics, &now.members) == (before.form, before.generics, &before.members) => {}
+                Some(now)
+                    if (now.form, now.generics, &now.members) == (before.form, before.generics, &before.members) => {}
                 Some(_) => changed.push(id),
                 None => _ = new.push(before),
             }
