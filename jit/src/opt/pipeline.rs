@@ -1,0 +1,170 @@
+//! The order of the passes. Each runs a bounded number of times, and debug builds verify the function after each.
+
+use stillpoint_lang::mir::{self, Function, Program};
+
+use super::inline::{self, Allowance};
+use super::loops::{self, hoist, rotate, strips, unroll, version};
+use super::ranges::{self, Intervals};
+use super::{Optimizer, barriers, cleanup, cost, escape, memory, selects, simplify, threading};
+
+/// Inlining shows which closure is called, which allows more inlining.
+const INLINE_ROUNDS: usize = 4;
+/// Each round threads one more join, or frees one more level of nested records.
+const SCALAR_ROUNDS: usize = 3;
+/// How much code the loop passes may copy in one function.
+const LOOP_GROWTH: usize = 1200;
+
+pub struct Pipeline<'a> {
+    optimizer: &'a Optimizer,
+    function: Function,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(optimizer: &'a Optimizer, function: Function) -> Self {
+        Self { optimizer, function }
+    }
+
+    /// The passes that a function gets once, whether it is then compiled or inlined.
+    pub fn prepare(mut self) -> Function {
+        if self.optimizer.options.level == 0 {
+            self.tidy();
+        } else {
+            self.simplify();
+            if self.pass("threading", threading::run) {
+                self.simplify();
+            }
+        }
+        self.function
+    }
+
+    /// The rest. `repeats` tells whether the function may run many times.
+    pub fn finish(mut self, repeats: bool) -> Function {
+        let optimizing = self.optimizer.options.level > 0;
+        if optimizing {
+            self.inline(repeats);
+        }
+        if loops::has_loops(&self.function) {
+            let intervals = if optimizing {
+                self.optimize_loops(repeats)
+            } else {
+                self.pass("rotation", rotate::run);
+                self.tidy();
+                Intervals::default()
+            };
+            let policy = self.optimizer.options.counted_loops;
+            self.pass("strips", |_, function| strips::run(function, policy, &intervals));
+            if optimizing { self.simplify() } else { self.tidy() }
+        } else if optimizing && repeats {
+            self.ranges(true);
+            self.selects();
+        }
+        if optimizing {
+            self.pass("barriers", barriers::run);
+        }
+        cleanup::renumber_values(&mut self.function);
+        self.function
+    }
+
+    fn inline(&mut self, repeats: bool) {
+        let optimizer = self.optimizer;
+        let mut allowance = Allowance::new(&optimizer.census, cost::size(&self.function));
+        for round in 0..if optimizer.options.inline { INLINE_ROUNDS } else { 1 } {
+            let inlined = optimizer.options.inline
+                && self.pass("inlining", |_, function| {
+                    inline::run(optimizer, function, &mut allowance, repeats, round > 0)
+                });
+            if inlined {
+                self.simplify();
+            } else {
+                self.tidy();
+            }
+            if round > 0 && !inlined {
+                break;
+            }
+            self.scalars();
+        }
+    }
+
+    /// The passes that take values out of memory and out of joins.
+    fn scalars(&mut self) {
+        for _ in 0..SCALAR_ROUNDS {
+            self.pass("load elimination", memory::run);
+            self.simplify();
+            let threaded = self.pass("threading", threading::run);
+            if threaded {
+                self.simplify();
+            }
+            if self.pass("escape analysis", escape::run) {
+                self.simplify();
+            } else if !threaded {
+                break;
+            }
+        }
+    }
+
+    fn optimize_loops(&mut self, repeats: bool) -> Intervals {
+        let mut growth = self.optimizer.census.ration(LOOP_GROWTH);
+        self.hoist();
+        self.ranges(false);
+        self.pass("rotation", rotate::run);
+        self.simplify();
+        // The second time round, the loops that held the first ones are innermost.
+        for _ in 0..2 {
+            if !self.pass("unrolling", |_, function| unroll::run(function, repeats, &mut growth)) {
+                break;
+            }
+            self.simplify();
+            self.scalars();
+        }
+        self.hoist();
+        if self.pass("versioning", |program, function| version::run(program, function, &mut growth)) {
+            self.simplify();
+            self.hoist();
+        }
+        self.pass("load elimination", memory::run);
+        self.simplify();
+        let intervals = self.ranges(true);
+        self.selects();
+        intervals
+    }
+
+    fn hoist(&mut self) {
+        self.pass("hoisting", hoist::run);
+        self.simplify();
+    }
+
+    fn ranges(&mut self, last: bool) -> Intervals {
+        let intervals = self.pass("ranges", |_, function| ranges::run(function, last));
+        self.simplify();
+        intervals
+    }
+
+    fn selects(&mut self) {
+        // The second time round takes a choice inside a choice.
+        for _ in 0..2 {
+            if !self.pass("selects", |_, function| selects::run(function)) {
+                break;
+            }
+            self.simplify();
+        }
+    }
+
+    fn simplify(&mut self) {
+        self.pass("simplification", simplify::run);
+        self.tidy();
+    }
+
+    fn tidy(&mut self) {
+        self.pass("clean-up", cleanup::run);
+    }
+
+    fn pass<R>(&mut self, name: &str, pass: impl FnOnce(&Program, &mut Function) -> R) -> R {
+        let result = pass(&self.optimizer.program, &mut self.function);
+        if cfg!(debug_assertions)
+            && let Err(error) = mir::verify(&self.optimizer.program, &self.function)
+        {
+            panic!("after {name}: {error}");
+        }
+        result
+    }
+}
