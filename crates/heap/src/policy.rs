@@ -51,6 +51,8 @@ pub(crate) struct Policy {
     min_bytes: usize,
     max_bytes: Option<usize>,
     saves_addresses: bool,
+    /// The most for eden, since the system refused addresses.
+    eden_ceiling: usize,
 
     /// The size of eden that recent collections call for. It rises at once and decays slowly.
     demand: usize,
@@ -76,6 +78,7 @@ impl Policy {
             min_bytes,
             max_bytes,
             saves_addresses: os::address_space_is_limited(),
+            eden_ceiling: MAX_EDEN_BYTES,
             demand: 0,
             threads: 1,
             collections_without_ageing: 0,
@@ -101,9 +104,15 @@ impl Policy {
         self.saves_addresses
     }
 
+    /// The system refused addresses when the old generation had `old_capacity`.
+    pub fn denied(&mut self, old_capacity: usize) {
+        self.saves_addresses = true;
+        self.eden_ceiling = (old_capacity / 16).clamp(MIN_EDEN_BYTES, MAX_EDEN_BYTES);
+    }
+
     fn max_eden_bytes(&self) -> usize {
         let wanted = (self.threads.max(2) * EDEN_BYTES_PER_THREAD).max(self.live_bytes / LIVE_PER_EDEN);
-        wanted.max(self.min_bytes / 4).min(MAX_EDEN_BYTES).min(self.max_bytes.map_or(usize::MAX, |bytes| bytes / 4))
+        wanted.max(self.min_bytes / 4).min(self.eden_ceiling).min(self.max_bytes.map_or(usize::MAX, |bytes| bytes / 4))
     }
 
     /// The size of eden, if there is room.

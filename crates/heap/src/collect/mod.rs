@@ -148,9 +148,8 @@ impl Collection<'_> {
 
     fn verify(&mut self, when: &str) {
         // SAFETY: the world is stopped and the buffers are retired.
-        if self.heap.verifies
-            && let Err(fault) = unsafe { self.heap.find_fault(self.state, self.roots) }
-        {
+        let verdict = self.heap.verifies.then(|| unsafe { self.heap.find_fault(self.state, self.roots) });
+        if let Some(Err(fault)) = verdict {
             panic!("heap verification failed {when} collection {}: {fault}", self.heap.collections() + 1);
         }
     }
@@ -168,7 +167,8 @@ impl Collection<'_> {
         let State { eden, young, old, policy, .. } = &*self.state;
         // The young generation can be remapped only while it is empty.
         let can_age = self.report.kind == Kind::Young && policy.eden_bytes() <= young.middle().len();
-        let ages = can_age && self.trial.map_or(policy.ages(), |trial| trial.ages);
+        let ages =
+            can_age && self.trial.map_or(self.report.cause == Cause::Explicit || policy.ages(), |trial| trial.ages);
         let (eden_bytes, aged_bytes, old_bytes) = (eden.used().len(), young.survivors().len(), old.used().len());
         let survivor_bytes = if ages { (eden.size() / 4).max(scavenge::CHUNK_BYTES) } else { 0 };
         let tally = self.scavenge(survivor_bytes);

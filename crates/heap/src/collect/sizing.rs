@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Collection;
 use super::crew::MAX_WORKERS;
 use super::scavenge::CHUNK_BYTES;
+use crate::heap::State;
 use crate::mutator::{Answer, Wish};
 use crate::object::{LARGE_OBJECT_BYTES, MARKED, WORD};
 use crate::os::HUGE_PAGE;
-use crate::space::{Eden, Span, YoungSpace};
+use crate::space::{Eden, Span};
 use crate::stress::RING_BYTES;
 use crate::{Cause, Kind};
 
@@ -43,17 +44,24 @@ impl Collection<'_> {
         }
         self.state.policy.marked(small_bytes + traced, untraced, before);
 
-        let old = &mut self.state.old;
-        let (mut needed, mut wanted) = self.state.policy.old_capacities(traced + untraced);
+        let State { old, young, eden, policy, .. } = &mut *self.state;
+        let (mut needed, mut wanted) = policy.old_capacities(traced + untraced);
         if self.trial.is_some() {
             needed = needed.max(16 * old.used().len()).next_multiple_of(HUGE_PAGE);
             wanted = wanted.max(needed);
         }
         let capacity = old.span().len();
-        if capacity < needed && self.report.cause != Cause::SystemLimit {
-            while wanted > capacity && !old.resize(wanted) {
-                wanted = capacity + (wanted - capacity) / 2 / HUGE_PAGE * HUGE_PAGE;
-            }
+        let is_denied = self.report.cause == Cause::SystemLimit;
+        if !is_denied && (capacity >= needed || old.resize(wanted) || old.resize(needed)) {
+            return;
+        }
+        // Addresses have run out. Objects need them more than eden and the cache do.
+        policy.denied(capacity);
+        young.resize(policy.eden_capacity());
+        *eden = young.open_eden(0, 0);
+        self.heap.extents.lock().trim(0);
+        while !is_denied && needed > capacity && !old.resize(needed) {
+            needed = capacity + (needed - capacity) / 2 / HUGE_PAGE * HUGE_PAGE;
         }
     }
 
@@ -68,23 +76,23 @@ impl Collection<'_> {
         let has_waiters = self.demand.small_bytes > 0;
         let is_exhausted = is_full && self.state.policy.is_exhausted(committed, limit, has_waiters);
         let room = limit.saturating_sub(committed);
-        self.open_eden(room / 2 & !(WORD - 1), eden_end);
+        self.open_eden(room / 2, eden_end);
         self.answer_small_wishes(is_exhausted);
 
         let (eden_bytes, threshold) = (self.state.eden.size(), self.state.policy.full_threshold(limit));
         self.report.heap_bytes = (threshold.max(committed) + eden_bytes).min(limit.max(committed));
         let is_thrifty = is_full && matches!(self.report.cause, Cause::Explicit | Cause::SystemLimit);
-        let spare = if is_thrifty {
-            self.state.policy.min_bytes().saturating_sub(committed)
-        } else {
-            threshold.saturating_sub(committed)
-        };
-        if self.trial.is_none() {
-            self.state.old.release_beyond(if is_thrifty { spare } else { (spare + eden_bytes).min(room - eden_bytes) });
-        }
         // Large objects tend to be allocated at the rate at which they just were.
-        let expected = if is_thrifty { 0 } else { (2 * large_allocated + eden_bytes).min(room / 2) };
-        self.heap.extents.lock().trim(granted + expected);
+        let (cached, spare) = match is_thrifty {
+            true => (0, self.state.policy.min_bytes().saturating_sub(committed)),
+            false => (2 * large_allocated + eden_bytes, threshold.saturating_sub(committed) + eden_bytes),
+        };
+        // What is kept for reuse must fit beside eden and all that it may turn into.
+        let idle = room - 2 * eden_bytes;
+        let cached = self.heap.extents.lock().trim(granted + cached.min(idle)).saturating_sub(granted);
+        if self.trial.is_none() {
+            self.state.old.release_beyond(spare.min(idle.saturating_sub(cached)));
+        }
     }
 
     /// Gives up addresses where they are scarce.
@@ -148,11 +156,8 @@ impl Collection<'_> {
         let nothing_is_young = state.young.survivors().is_empty() && state.large.young.is_empty();
         let (capacity, wanted) = (state.young.middle().len(), state.policy.eden_capacity());
         let is_misfit = capacity < state.policy.eden_bytes() || capacity > 4 * wanted.max(HUGE_PAGE);
-        if nothing_is_young
-            && is_misfit
-            && let Some(young) = YoungSpace::new(wanted)
-        {
-            state.young = young;
+        if nothing_is_young && is_misfit {
+            state.young.resize(wanted);
         }
 
         let (bytes, tenure_bytes) = match self.trial {

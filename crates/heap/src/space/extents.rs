@@ -79,7 +79,8 @@ impl Extents {
     }
 
     /// Gives memory back to the system, smallest extents first, until at most `kept` bytes are resident.
-    pub fn trim(&mut self, kept: usize) {
+    /// Returns how many are.
+    pub fn trim(&mut self, kept: usize) -> usize {
         let mut next = (0, 0);
         while self.dirty_bytes > kept
             && let Some(&(length, start)) = self.by_length.range(next..).next()
@@ -98,6 +99,7 @@ impl Extents {
                 self.insert(Extent { span, is_dirty: !unsafe { os::discard(span) } });
             }
         }
+        self.dirty_bytes
     }
 
     fn insert(&mut self, extent: Extent) {

@@ -24,17 +24,32 @@ pub(crate) struct YoungSpace {
     touched_survivors: usize,
 }
 
-/// Whole huge pages, so that releasing the end of one part never reaches into the next.
-fn survivor_capacity_for(eden_capacity: usize) -> usize {
-    eden_capacity.div_ceil(SURVIVOR_RATIO).next_multiple_of(HUGE_PAGE)
+/// The bytes of a survivor space and of the whole. Parts are whole huge pages, so that releasing the end of one never
+/// reaches into the next.
+fn geometry(eden_capacity: usize) -> (usize, usize) {
+    let survivor_capacity = eden_capacity.div_ceil(SURVIVOR_RATIO).next_multiple_of(HUGE_PAGE);
+    (survivor_capacity, eden_capacity.next_multiple_of(HUGE_PAGE) + 2 * survivor_capacity)
 }
 
 impl YoungSpace {
     pub fn new(eden_capacity: usize) -> Option<Self> {
-        let survivor_capacity = survivor_capacity_for(eden_capacity);
-        let mapping = Mapping::new(eden_capacity.next_multiple_of(HUGE_PAGE) + 2 * survivor_capacity)?;
+        let (survivor_capacity, bytes) = geometry(eden_capacity);
+        let mapping = Mapping::new(bytes)?;
         let survivors = Span::at(mapping.span().start, 0);
         Some(Self { mapping, survivor_capacity, survivors, touched_eden: 0, touched_survivors: 0 })
+    }
+
+    /// Changes eden's capacity, if the system allows. There must be no young object.
+    pub fn resize(&mut self, eden_capacity: usize) {
+        assert!(self.survivors.is_empty());
+        let (survivor_capacity, bytes) = geometry(eden_capacity);
+        if bytes != self.mapping.span().len() {
+            self.release_beyond(0);
+            if self.mapping.resize(bytes) {
+                self.survivor_capacity = survivor_capacity;
+                self.survivors = Span::at(self.mapping.span().start, 0);
+            }
+        }
     }
 
     /// Where eden may lie.

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
-use stillpoint_heap::{Element, Kind, Layout, Mutator, ObjRef, Options, Request, Stress};
+use stillpoint_heap::{Cause, Element, Kind, Layout, Mutator, ObjRef, Options, Request, Stress};
 
 use crate::mock::{BYTES, MIB, PAIR, REFS, Vm, WORDS};
 
@@ -101,7 +101,14 @@ impl Model {
             (Layout::Array(_), 1) => self.rng.usize(..9000),
             (Layout::Array(_), _) => self.rng.usize(..40),
         };
-        let object = self.vm.allocate(layout, length).unwrap();
+        let object = self.vm.allocate(layout, length).unwrap_or_else(|_| {
+            let (used, max) = (self.vm.heap.used_bytes(), self.vm.heap.max_bytes());
+            assert!(used > max / 8 * 7, "out of memory with {used} of {max} bytes in use");
+            self.compare();
+            self.roots.fill(NULL);
+            self.vm.world.stack.fill(0);
+            self.vm.allocate(layout, length).unwrap()
+        });
         let node = self.nodes.len() as u64;
         self.nodes.push(Node { layout, values: vec![0; length] });
         // SAFETY: see above.
@@ -260,17 +267,16 @@ fn the_graph_survives_the_ordinary_policy() {
 #[test]
 fn the_graph_survives_a_tight_limit() {
     for seed in seeds(2) {
-        Model::new(seed, Options { max_bytes: Some(8 * MIB), ..options(Stress::Off) }).run(20_000);
+        Model::new(seed, Options { max_bytes: Some(2 * MIB), ..options(Stress::Off) }).run(20_000);
     }
 }
 
 #[test]
 fn the_graph_survives_random_collections() {
-    for seed in seeds(8) {
-        let vm = Model::new(seed, options(Stress::Random { seed })).run(6_000);
-        for kind in [Kind::Young, Kind::Full] {
-            assert!(vm.reports.iter().filter(|report| report.kind == kind).count() > 2, "seed {seed}: few {kind:?}");
-        }
+    let reports: Vec<_> =
+        seeds(8).flat_map(|seed| Model::new(seed, options(Stress::Random { seed })).run(6_000).reports).collect();
+    for kind in [Kind::Young, Kind::Full] {
+        assert!(reports.iter().filter(|report| (report.kind, report.cause) == (kind, Cause::Stress)).count() > 20);
     }
 }
 
