@@ -9,6 +9,7 @@ mod lower;
 pub mod mir;
 mod options;
 mod source;
+mod syntax;
 pub mod typed;
 
 pub use check::check;

@@ -6,6 +6,9 @@ use std::fmt;
 
 use crate::source::{Sources, Span};
 
+/// How many errors of one run are drawn. The rest are counted.
+pub(crate) const MAX_SHOWN: usize = 100;
+
 /// One error: what is wrong, where, why, and what to try.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {

@@ -65,9 +65,7 @@ fn children(kind: &ExprKind) -> smallvec::SmallVec<[ExprId; 4]> {
         SetIndex { array: a, index: b, value: c } | ForRange { start: a, end: b, body: c, .. } => smallvec![*a, *b, *c],
         While { condition, body } => smallvec![tested(condition), *body],
         Call { args: list, .. } | Variant { payload: list, .. } | Array(list) | And(list) | Or(list) => list[..].into(),
-        CallValue { callee: a, args: list } | Coalesce { options: list, fallback: a } => {
-            list.iter().copied().chain([*a]).collect()
-        }
+        CallValue { callee, args } => args.iter().copied().chain([*callee]).collect(),
         Struct(fields) => fields.iter().map(|field| field.1).collect(),
         Concat(parts) => parts.iter().map(|part| part.value).collect(),
         Arithmetic { first, rest } => rest.iter().map(|operation| operation.operand).chain([*first]).collect(),

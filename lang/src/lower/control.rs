@@ -77,19 +77,6 @@ impl Lowering<'_, '_> {
         self.b.place(done)
     }
 
-    pub fn coalesce(&mut self, id: ExprId, options: &[ExprId], fallback: ExprId) -> Option<Val> {
-        let mut done = Label::new(&self.assigned(id));
-        let all_nil = options.iter().try_for_each(|&option| {
-            let (value, mut absent) = (self.expr(option)?, done.sibling());
-            let inside = self.b.unwrap_or_goto(value, &self.ty(option), &mut absent);
-            self.b.arrive(&mut done, inside);
-            self.b.place(absent).map(drop)
-        });
-        let outcome = all_nil.and_then(|()| self.expr(fallback));
-        self.b.arrive(&mut done, outcome);
-        self.b.place(done)
-    }
-
     pub fn if_chain(&mut self, id: ExprId, branches: &[(Condition, ExprId)], otherwise: Option<ExprId>) -> Option<Val> {
         let mut done = Label::new(&self.assigned(id));
         for &(condition, then) in branches {

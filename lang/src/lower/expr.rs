@@ -127,7 +127,6 @@ impl<'l, 'a> Lowering<'l, 'a> {
             ExprKind::Arithmetic { first, rest } => self.arithmetic(*first, rest),
             ExprKind::Compare { op, operands, left, right } => self.comparison(*op, operands, *left, *right),
             ExprKind::And(_) | ExprKind::Or(_) => self.logical(id),
-            ExprKind::Coalesce { options, fallback } => self.coalesce(id, options, *fallback),
             ExprKind::Block { statements, tail } => self.block(statements, *tail),
             ExprKind::If { branches, otherwise } => self.if_chain(id, branches, *otherwise),
             ExprKind::Match { scrutinee, arms } => self.match_arms(id, *scrutinee, arms),
@@ -318,19 +317,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
 
 impl Builder<'_, '_> {
     fn arithmetic(&mut self, op: ArithmeticOp, a: Value, b: Value) -> Option<Value> {
-        let op = match op {
-            ArithmeticOp::Add => Binary::Add,
-            ArithmeticOp::Sub => Binary::Sub,
-            ArithmeticOp::Mul => Binary::Mul,
-            ArithmeticOp::Div => Binary::Div,
-            ArithmeticOp::Rem => Binary::Rem,
-            ArithmeticOp::Shl => Binary::Shl,
-            ArithmeticOp::Shr => Binary::Shr,
-            ArithmeticOp::UnsignedShr => Binary::ShrUnsigned,
-            ArithmeticOp::And => Binary::And,
-            ArithmeticOp::Or => Binary::Or,
-            ArithmeticOp::Xor => Binary::Xor,
-        };
+        let op = Binary::from(op);
         match (op, self.ty(a)) {
             (Binary::Div | Binary::Rem, Ty::Int) => self.divide(op, a, b),
             (Binary::Rem, _) => Some(self.call_prelude("_fmod", &[], &[a, b])?[0]),

@@ -4,7 +4,7 @@
 //! of `else if` are lists, and a long chain of method calls is cut up with temporaries.
 //!
 //! An expression of type `Never` may stand wherever any type is wanted. Other expressions may fail to finish too,
-//! because an operand does. Compound assignment, and indexing a `List` or `Map`, are spelled out in simpler forms.
+//! because an operand does. `??`, compound assignment and indexing a `List` or `Map` become simpler forms.
 
 use std::sync::Arc;
 
@@ -51,7 +51,7 @@ pub struct Expr {
 }
 
 /// A literal, or the value of a `const`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub enum Constant {
     Int(i64),
     Float(f64),
@@ -74,20 +74,39 @@ pub enum ExprKind {
     Closure(Box<Closure>),
 
     /// A function or method; the receiver is the first argument.
-    Call { function: FnId, type_args: TypeArgs, args: Vec<ExprId> },
-    CallValue { callee: ExprId, args: Vec<ExprId> },
+    Call {
+        function: FnId,
+        type_args: TypeArgs,
+        args: Vec<ExprId>,
+    },
+    CallValue {
+        callee: ExprId,
+        args: Vec<ExprId>,
+    },
 
     /// Each field once, by index, in the order written.
     Struct(Vec<(u32, ExprId)>),
-    Variant { index: u32, payload: Vec<ExprId> },
+    Variant {
+        index: u32,
+        payload: Vec<ExprId>,
+    },
     Array(Vec<ExprId>),
-    Repeat { length: ExprId, element: ExprId },
+    Repeat {
+        length: ExprId,
+        element: ExprId,
+    },
     /// An interpolated string, or strings joined by `+`. A part may have any type, and is printed as by `print`.
     Concat(Vec<Part>),
 
-    Field { object: ExprId, index: u32 },
+    Field {
+        object: ExprId,
+        index: u32,
+    },
     /// An element of an array.
-    Index { array: ExprId, index: ExprId },
+    Index {
+        array: ExprId,
+        index: ExprId,
+    },
     /// Postfix `!`.
     Unwrap(ExprId),
 
@@ -98,39 +117,89 @@ pub enum ExprKind {
     /// `int` to `float`, `float` to `int`, or `bool` to `int`.
     Cast(ExprId),
     /// Applies `rest` from left to right. All operands have the expression's type: `int`, `float` or `bool`.
-    Arithmetic { first: ExprId, rest: Vec<Operation> },
+    Arithmetic {
+        first: ExprId,
+        rest: Vec<Operation>,
+    },
     /// Both sides have type `operands`: any for `==` and `!=`, otherwise `int`, `float` or `str`.
-    Compare { op: CompareOp, operands: Type, left: ExprId, right: ExprId },
+    Compare {
+        op: CompareOp,
+        operands: Type,
+        left: ExprId,
+        right: ExprId,
+    },
     And(Vec<ExprId>),
     Or(Vec<ExprId>),
-    /// `a ?? b ?? fallback`. With `T` the expression's type, each of `options` is a `T?` and `fallback` is a `T`.
-    Coalesce { options: Vec<ExprId>, fallback: ExprId },
 
     /// Declares a local, which is in scope to the end of the enclosing block.
-    Let { local: LocalId, value: ExprId },
-    SetLocal { local: LocalId, value: ExprId },
-    SetField { object: ExprId, index: u32, value: ExprId },
-    SetIndex { array: ExprId, index: ExprId, value: ExprId },
+    Let {
+        local: LocalId,
+        value: ExprId,
+    },
+    SetLocal {
+        local: LocalId,
+        value: ExprId,
+    },
+    SetField {
+        object: ExprId,
+        index: u32,
+        value: ExprId,
+    },
+    SetIndex {
+        array: ExprId,
+        index: ExprId,
+        value: ExprId,
+    },
 
     /// The statements' values are dropped. Without a tail the block is `()`, or `Never`.
-    Block { statements: Vec<ExprId>, tail: Option<ExprId> },
+    Block {
+        statements: Vec<ExprId>,
+        tail: Option<ExprId>,
+    },
     /// `if … else if … else`. Without `otherwise` it is `()`, and the branches' values are dropped.
-    If { branches: Vec<(Condition, ExprId)>, otherwise: Option<ExprId> },
+    If {
+        branches: Vec<(Condition, ExprId)>,
+        otherwise: Option<ExprId>,
+    },
     /// The arms cover every case.
-    Match { scrutinee: ExprId, arms: Vec<(Pattern, ExprId)> },
+    Match {
+        scrutinee: ExprId,
+        arms: Vec<(Pattern, ExprId)>,
+    },
     /// The value of any loop's body is dropped. `break` and `continue` in the condition belong to an enclosing loop.
-    While { condition: Condition, body: ExprId },
+    While {
+        condition: Condition,
+        body: ExprId,
+    },
     Loop(ExprId),
-    ForRange { local: LocalId, start: ExprId, end: ExprId, inclusive: bool, body: ExprId },
+    ForRange {
+        local: LocalId,
+        start: ExprId,
+        end: ExprId,
+        inclusive: bool,
+        body: ExprId,
+    },
     /// Over an array or a `List`, where `key` is the index, or over a `Map`, where `key` is always given.
-    ForEach { key: Option<LocalId>, value: LocalId, collection: ExprId, body: ExprId },
+    ForEach {
+        key: Option<LocalId>,
+        value: LocalId,
+        collection: ExprId,
+        body: ExprId,
+    },
     Break,
     Continue,
     Return(ExprId),
     /// Of a `str` or an `Error`.
     Throw(ExprId),
-    Try { body: ExprId, error: LocalId, handler: ExprId },
-    Lock { object: ExprId, body: ExprId },
+    Try {
+        body: ExprId,
+        error: LocalId,
+        handler: ExprId,
+    },
+    Lock {
+        object: ExprId,
+        body: ExprId,
+    },
 }
 
 #[derive(Debug)]
@@ -186,7 +255,10 @@ pub enum CompareOp {
 pub enum Condition {
     Bool(ExprId),
     /// `let local = optional`: takes off one layer.
-    Let { local: LocalId, optional: ExprId },
+    Let {
+        local: LocalId,
+        optional: ExprId,
+    },
 }
 
 #[derive(Debug)]
@@ -198,7 +270,10 @@ pub enum Pattern {
     Nil,
     /// An optional that is not `nil`, and a pattern for what is one layer inside.
     Present(Box<Pattern>),
-    Variant { index: u32, payload: Vec<Pattern> },
+    Variant {
+        index: u32,
+        payload: Vec<Pattern>,
+    },
     /// Each alternative binds the same locals.
     Or(Vec<Pattern>),
 }

@@ -58,6 +58,8 @@ pub struct Function {
     pub diverges: bool,
     pub hint: InlineHint,
     pub implementation: Implementation,
+    /// How many of `generics` are the `impl`'s.
+    pub(crate) impl_generics: usize,
     pub(crate) needs: Option<Capability>,
     pub(crate) body: OnceLock<Body>,
 }
@@ -125,6 +127,18 @@ impl Checked {
     /// The function `name`, hidden or not, from the `impl` that fits `owner`, and that `impl`'s type arguments.
     pub fn method(&self, owner: &Type, name: &str) -> Option<(FnId, TypeArgs)> {
         crate::check::find_method(self, owner, name)
+    }
+
+    /// The variants of `ty`, if it is an enum.
+    pub(crate) fn variants(&self, ty: &Type) -> Option<&[Variant]> {
+        let Type::Adt(id, _) = ty else { return None };
+        if let AdtKind::Enum(variants) = &self.adts[*id].kind { Some(variants) } else { None }
+    }
+
+    /// What a variant of `ty` holds. Nothing, if `ty` is no enum.
+    pub(crate) fn payload_types(&self, ty: &Type, index: u32) -> Vec<Type> {
+        let (Type::Adt(_, args), Some(variants)) = (ty, self.variants(ty)) else { return Vec::new() };
+        variants[index as usize].payload.iter().map(|ty| ty.substitute(args)).collect()
     }
 
     /// As users write it: `area`, `shapes::Square::new`, `List::push`, `[int]::sort`, `List<int>::sort`. Distinct

@@ -6,9 +6,15 @@
 use std::sync::Arc;
 
 use super::AdtId;
+use crate::{Diagnostic, Span};
 
 /// The most parts that a type may have: `Map<str, [int]>` has four. Each line of a program can double a type's size.
 pub const MAX_TYPE_SIZE: usize = 256;
+
+pub(crate) fn type_too_large(span: Span) -> Diagnostic {
+    Diagnostic::new("type-limit", span, format!("the type of this has more than {MAX_TYPE_SIZE} parts"))
+        .help("wrap a part of it in a struct without type parameters")
+}
 
 /// The arguments of a generic type or function.
 pub type TypeArgs = Arc<[Type]>;

@@ -1,0 +1,101 @@
+//! Gathers and parses a program's files: the prelude, the host's declarations, the root and all that it imports.
+//!
+//! Each module is loaded once, and all items are declared before any is checked, so imports may form cycles.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use typed_arena::Arena;
+
+use super::names::Def;
+use crate::diagnostics::Diagnostic;
+use crate::source::{Loader, MAX_FILE_BYTES, ReadError, SourceFile, SourceId, SourceKind, Sources, Span};
+use crate::syntax::ast::Item;
+use crate::syntax::{Mode, parse_file};
+use crate::{Entry, Options};
+
+macro_rules! prelude {
+    ($($name:literal => $module:literal,)*) => {
+        [$((concat!("<prelude>/", $name), $module, include_str!(concat!("../../prelude/", $name)))),*]
+    };
+}
+
+/// Each file's name, module and text. Those without a module share one scope.
+const PRELUDE: &[(&str, &str, &str)] = &prelude! {
+    "core.still" => "",
+    "string.still" => "",
+    "array.still" => "",
+    "sort.still" => "",
+    "list.still" => "",
+    "map.still" => "",
+    "print.still" => "",
+    "thread.still" => "",
+    "vm.still" => "vm",
+};
+
+pub struct Files<'s> {
+    pub sources: Sources,
+    pub root: SourceId,
+    /// The items of each of `sources`.
+    pub items: Vec<Vec<Item<'s>>>,
+    /// What each imported name stands for.
+    pub modules: FxHashMap<&'s str, Def>,
+}
+
+/// `texts` keeps the sources alive for the syntax trees, which borrow from them.
+pub fn load<'s>(
+    root: SourceFile,
+    loader: &mut dyn Loader,
+    options: Options<'_>,
+    texts: &'s Arena<Arc<str>>,
+    errors: &mut Vec<Diagnostic>,
+) -> Files<'s> {
+    let mut sources = Sources::default();
+    for &(name, module, text) in PRELUDE {
+        sources.add(SourceFile::new(name, text), SourceKind::Prelude, module);
+    }
+    if !options.host.is_empty() {
+        sources.add(SourceFile::new("<host>", options.host), SourceKind::Host, "");
+    }
+    let root_name = root.name.clone();
+    let root_module = Path::new(&*root_name).file_name().and_then(|name| name.to_str()?.strip_suffix(".still"));
+    let root = sources.add(root, SourceKind::Script, "");
+    let mut files = Files { sources, root, items: Vec::new(), modules: FxHashMap::default() };
+    while files.items.len() < files.sources.iter().len() {
+        let file = SourceId::new(files.items.len());
+        let source = &files.sources[file];
+        let importer = source.file.name.clone();
+        let mode = match source.kind {
+            SourceKind::Prelude => Mode::Outline,
+            _ if file == root && options.entry == Entry::Expression => Mode::Statements,
+            _ => Mode::Items,
+        };
+        if source.file.text.len() > MAX_FILE_BYTES {
+            let message = ReadError::TooLarge { name: importer.to_string() }.to_string();
+            errors.push(Diagnostic::new("size-limit", Span { file, start: 0, end: 0 }, message));
+            files.items.push(Vec::new());
+            continue;
+        }
+        let items = parse_file(file, texts.alloc(source.file.text.clone()), mode, errors);
+        for item in &items {
+            let Item::Import(name) = item else { continue };
+            files.modules.entry(name.text).or_insert_with(|| {
+                if Some(name.text) == root_module {
+                    return Def::Module(root);
+                }
+                match loader.load(&importer, name.text) {
+                    Ok(imported) => Def::Module(files.sources.add(imported, SourceKind::Script, name.text)),
+                    Err(cause) => {
+                        let error =
+                            Diagnostic::new("import", name.span, format!("cannot import `{}`: {cause}", name.text));
+                        errors.push(error.maybe_help((name.text == "vm").then_some("`vm::` needs no import")));
+                        Def::Broken
+                    }
+                }
+            });
+        }
+        files.items.push(items);
+    }
+    files
+}
