@@ -47,14 +47,11 @@ impl Checker<'_, '_> {
             Why::NoElse => error.help("add an `else`, or drop the value with `;`"),
             _ => error,
         };
-        if self.table.could_unify(found, wanted) && expected != actual && !self.is_fully_known(wanted) {
+        if let unknown @ Type::Var(_) = self.table.core(wanted).0
+ && !self.table.all(found, |part| part != unknown) {
             error = error.help("a type cannot contain itself, except through a struct or an enum");
         }
         self.with_origin(error, source).maybe_help(self.remedy(Value { id: source, ..value }, found, wanted))
-    }
-
-    fn is_fully_known(&self, ty: &Type) -> bool {
-        self.table.all(ty, |part| !matches!(part, Type::Var(_)))
     }
 
     /// The expression that gives `id` its value.
@@ -129,6 +126,7 @@ impl Checker<'_, '_> {
             (_, Type::Optional(_), _) if fits(found) => self.unwrap_help(value.span),
             (_, Type::Optional(_), Type::Bool) => format!("to test an optional, write `{x} != nil` or use `if let`"),
             (ExprKind::Constant(_), Type::Int, Type::Float) if x.parse::<i64>().is_ok() => format!("write `{x}.0`"),
+            (ExprKind::Constant(_), Type::Int | Type::Str, Type::Int | Type::Float | Type::Bool) if !x.starts_with(char::is_alphabetic) => return None,
             (_, Type::Int, Type::Float) => format!("numbers never convert by themselves; write `{x} as float`"),
             (_, Type::Float, Type::Int) => format!("to drop the fraction, write `{x} as int`"),
             (_, Type::Bool, Type::Int) => format!("for 0 or 1, write `{x} as int`"),

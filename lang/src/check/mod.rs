@@ -45,6 +45,10 @@ pub fn check(root: SourceFile, loader: &mut dyn Loader, options: Options<'_>) ->
     let (texts, mut errors) = (typed_arena::Arena::new(), Vec::new());
     let load::Files { sources, root, mut items, modules } = load::load(root, loader, options, &texts, &mut errors);
     let parsed_cleanly = errors.is_empty();
+    // Either may have swallowed any number of items, whose uses would all be errors.
+    if errors.iter().any(|error| matches!(error.id, "unclosed-string" | "unclosed-comment")) {
+        return Err(Diagnostics::new(&sources, errors));
+    }
     let names = Names { capabilities: options.capabilities.to_vec(), ..Names::default() };
     let mut program =
         Checked { sources, root, functions: Default::default(), adts: Default::default(), main: None, names };

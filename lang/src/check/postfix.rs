@@ -241,6 +241,14 @@ impl<'c, 's> Checker<'c, 's> {
         error.maybe_help(help)
     }
 
+    /// Names the types that do have the method, as `[str]` has `join`.
+    fn other_impls(&self, ty: &Type, name: &str) -> Option<String> {
+        let visible = self.program.names.methods(ty, name).iter().filter(|&&id| self.view.sees_method(id));
+        let functions = visible.map(|&id| &self.program.functions[id]);
+        let owners: Vec<_> = functions.filter_map(|f| Some(self.program.type_name(f.owner.as_ref()?, &f.generics))).collect();
+        (!owners.is_empty()).then(|| format!("it exists only for {}", listing(owners)))
+    }
+
     pub fn indexed(&mut self, object: Value) -> Indexed {
         let ty = self.object_type(object);
         let (key, element, collection) = match &ty {

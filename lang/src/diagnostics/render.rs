@@ -3,28 +3,28 @@
 //! Invariant: what is drawn is short whatever the input. The renderer is given only the lines that matter, and only a
 //! window of a long one, because its work grows with all the text that it sees.
 
-use std::ops::Range;
-
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::{Diagnostic, MAX_SHOWN};
 use crate::source::{Sources, Span};
 
 /// The bytes of a long line that are shown on each side of a label's start.
-const REACH: usize = 100;
+const REACH: usize = 140;
 /// The longest message or label, in bytes. Names can be of any length.
 const MAX_WORDS: usize = 400;
+/// Lines that are further apart get a heading each.
+const MAX_GAP: u32 = 500;
 
 pub(super) fn render(sources: &Sources, errors: &[Diagnostic], colour: bool) -> String {
-    let renderer = if colour { Renderer::styled() } else { Renderer::plain() }.term_width(3 * REACH);
-    let mut groups: Vec<_> = errors.iter().take(MAX_SHOWN).map(|error| group(sources, error)).collect();
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    let mut drawn: Vec<_> = errors.iter().take(MAX_SHOWN).map(|error| draw(&renderer, sources, error)).collect();
     let summary = match errors.len() {
         0 | 1 => None,
-        count @ ..=MAX_SHOWN => Some(format!("{count} errors")),
-        count => Some(format!("{count} errors, of which the first {MAX_SHOWN} are shown")),
+        count @ ..=MAX_SHOWN => Some(format!("found {count} errors")),
+        count => Some(format!("found {count} errors, of which the first {MAX_SHOWN} are shown")),
     };
-    groups.extend(summary.map(|summary| Group::with_title(Level::ERROR.primary_title(summary))));
-    groups.into_iter().map(|group| renderer.render(&[group])).collect::<Vec<_>>().join("\n\n")
+    drawn.extend(summary.map(|summary| renderer.render(&[Group::with_title(Level::ERROR.primary_title(summary))])));
+    drawn.join("\n\n")
 }
 
 /// Short, and safe to send to a terminal.
@@ -37,56 +37,62 @@ fn tidy(words: &str) -> String {
 struct Excerpt<'a> {
     span: Span,
     line: u32,
-    labels: Vec<(AnnotationKind, Range<usize>, &'a str)>,
+    labels: Vec<(AnnotationKind, Span, &'a str)>,
 }
 
-fn group<'a>(sources: &'a Sources, error: &'a Diagnostic) -> Group<'a> {
+fn draw(renderer: &Renderer, sources: &Sources, error: &Diagnostic) -> String {
+    let excerpts = excerpts(sources, error);
+    let mut runs: Vec<_> = excerpts.chunk_by(|a, b| a.span.file == b.span.file && b.line - a.line <= MAX_GAP).collect();
+    runs.sort_by_key(|run| run.iter().all(|excerpt| excerpt.labels[0].0 != AnnotationKind::Primary));
+    let group = Group::with_title(Level::ERROR.primary_title(tidy(&error.message)).id(error.id))
+        .elements(runs.into_iter().map(|run| snippet(sources, run)))
+        .elements(error.help.iter().map(|help| Level::HELP.message(tidy(help))));
+
+    // The renderer counts columns from the start of what it was given, which is wrong for a window.
+    let (line, column) = sources.line_column(error.span);
+    let first = sources.line_column(window(sources, error.span)).1;
+    let place = |column| format!("{}:{line}:{column}", tidy(&sources[error.span.file].file.name));
+    renderer.render(&[group]).replacen(&place(column - first + 1), &place(column), 1)
+}
+
+/// At most one for each line, in source order. A label that is too far along its line from the first is left out.
+fn excerpts<'a>(sources: &Sources, error: &'a Diagnostic) -> Vec<Excerpt<'a>> {
     let mut excerpts: Vec<Excerpt<'_>> = Vec::new();
     let related = error.related.iter().map(|(span, label)| (AnnotationKind::Context, *span, label));
     for (kind, span, label) in [(AnnotationKind::Primary, error.span, &error.label)].into_iter().chain(related) {
-        let holds = |outer: Span| outer.file == span.file && (outer.start..=outer.end).contains(&span.start);
-        let index = excerpts.iter().position(|excerpt| holds(excerpt.span)).unwrap_or_else(|| {
-            excerpts.push(Excerpt {
-                span: window(sources, span),
-                line: sources.line_column(span).0,
-                labels: Vec::new(),
-            });
-            excerpts.len() - 1
-        });
-        let Excerpt { span: shown, labels, .. } = &mut excerpts[index];
-        labels.push((
-            kind,
-            (span.start - shown.start) as usize..(span.end.min(shown.end) - shown.start) as usize,
-            label,
-        ));
+        let line = sources.line_column(span).0;
+        match excerpts.iter_mut().find(|excerpt| (excerpt.span.file, excerpt.line) == (span.file, line)) {
+            Some(excerpt) if !(excerpt.span.start..=excerpt.span.end).contains(&span.start) => {}
+            Some(excerpt) => excerpt.labels.push((kind, span, label)),
+            None => excerpts.push(Excerpt { span: window(sources, span), line, labels: vec![(kind, span, label)] }),
+        }
     }
-    excerpts.sort_by_key(|excerpt| (excerpt.span.file != error.span.file, excerpt.span));
+    excerpts.sort_by_key(|excerpt| excerpt.span);
+    excerpts
+}
 
-    let origin = |span: Span| {
-        let (line, column) = sources.line_column(span);
-        Origin::path(tidy(&sources[span.file].file.name)).line(line as usize).char_column(column as usize)
-    };
-    let mut group = Level::ERROR.primary_title(tidy(&error.message)).id(error.id).element(origin(error.span));
-    let adjoin = |a: &Excerpt<'_>, b: &Excerpt<'_>| a.span.file == b.span.file && b.line - a.line == 1;
-    for run in excerpts.chunk_by(adjoin) {
-        let (mut text, mut annotations) = (String::new(), Vec::new());
-        for excerpt in run {
-            let (before, after) = sources[excerpt.span.file].file.text.split_at(excerpt.span.start as usize);
-            text += if before.is_empty() || before.ends_with('\n') { "" } else { "…" };
-            for (kind, range, label) in &excerpt.labels {
-                let annotation = kind.span(text.len() + range.start..text.len() + range.end);
-                annotations.push(annotation.label((!label.is_empty()).then(|| tidy(label))));
+fn snippet(sources: &Sources, run: &[Excerpt<'_>]) -> Snippet<'static, Annotation<'static>> {
+    let file = &sources[run[0].span.file].file;
+    let (mut text, mut annotations, mut next_line) = (String::new(), Vec::new(), run[0].line);
+    for Excerpt { span: shown, line, labels } in run {
+        match line - next_line {
+            // A gap of one line is drawn in full, and a longer one as dots.
+            1 => {
+                let end = file.text[..shown.start as usize].rfind('\n').unwrap_or(0) as u32;
+                text += sources.text(window(sources, Span { start: end, end, ..*shown }));
+                text.push('\n');
             }
-            let (shown, after) = after.split_at(excerpt.span.range().len());
-            text += shown;
-            text += if after.is_empty() || after.starts_with('\n') { "\n" } else { "…\n" };
+            gap => text.extend(std::iter::repeat_n('\n', gap as usize)),
         }
-        if run[0].span.file != error.span.file {
-            group = group.element(origin(run[0].span));
-        }
-        group = group.element(Snippet::source(text).line_start(run[0].line as usize).annotations(annotations));
+        let offset = |at: u32| text.len() + (at.min(shown.end) - shown.start) as usize;
+        annotations.extend(labels.iter().map(|(kind, span, label)| {
+            kind.span(offset(span.start)..offset(span.end)).label((!label.is_empty()).then(|| tidy(label)))
+        }));
+        text += sources.text(*shown);
+        text.push('\n');
+        next_line = line + 1;
     }
-    group.elements(error.help.iter().map(|help| Level::HELP.message(tidy(help))))
+    Snippet::source(text).path(tidy(&file.name)).line_start(run[0].line as usize).annotations(annotations)
 }
 
 /// The line on which `span` starts, or the part of it that is within reach.

@@ -76,7 +76,7 @@ impl<'s> Parser<'s, '_> {
     /// `declared` receives the name of a `let`, which is to exist even if the rest does not parse.
     fn statement(&mut self, end: Kind, declared: &mut Option<Name<'s>>) -> Parsed<Statement<'s>> {
         if !matches!(self.token.kind, Kind::Let | Kind::Var) {
-            if matches!(self.token.kind, Kind::Name) && matches!(self.peek(), [Kind::Name, Kind::Assign]) {
+            if self.at(Kind::Name) && matches!(self.peek(), [Kind::Name, Kind::Assign]) {
                 // Another language's `int x = 1;`.
                 self.bump();
                 let failed = self.unexpected("`;`");

@@ -162,7 +162,7 @@ impl<'s> Parser<'s, '_> {
         let kind = match self.token.kind {
             Kind::Name => self.named()?,
             Kind::Number => ExprKind::Literal(self.number(false)),
-            Kind::Str => return Ok(self.string()),
+            Kind::Str => return self.string(),
             Kind::OpenParen => self.parenthesised()?,
             Kind::OpenBracket => self.with_struct_literals(true, Self::array)?,
             Kind::PIPE | Kind::OrOr => self.closure()?,

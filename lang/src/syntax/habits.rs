@@ -8,11 +8,10 @@ use crate::typed::{ArithmeticOp, CompareOp};
 
 pub fn unexpected(parser: &Parser<'_, '_>, wanted: &str) -> Diagnostic {
     let (span, text) = (parser.span(), parser.text_of(parser.token));
-    let opening = |length| Span { end: span.start + length, ..span };
     let found = match parser.token.kind {
-        Kind::UnclosedString => return unclosed_string(parser, opening(1)),
+        Kind::UnclosedString => return unclosed_string(span),
         Kind::UnclosedComment => {
-            return Diagnostic::new("unclosed-comment", opening(2), "this comment is never closed")
+            return Diagnostic::new("unclosed-comment", Span { end: span.start + 2, ..span }, "this comment is never closed")
                 .help("comments nest, so each `/*` needs its own `*/`");
         }
         Kind::NestedString => {
@@ -34,13 +33,8 @@ pub fn unexpected(parser: &Parser<'_, '_>, wanted: &str) -> Diagnostic {
         .maybe_help(help(parser))
 }
 
-/// Strings may span lines, so a missing quote shows only at the file's last one. The first that does is the suspect.
-fn unclosed_string(parser: &Parser<'_, '_>, quote: Span) -> Diagnostic {
-    let error = Diagnostic::new("unclosed-string", quote, "this string is never closed");
-    match parser.first_multiline_string {
-        Some(earlier) => error.related(earlier, "perhaps this one, which runs past its line, lacks its closing `\"`"),
-        None => error,
-    }
+pub fn unclosed_string(string: Span) -> Diagnostic {
+    Diagnostic::new("unclosed-string", Span { end: string.start + 1, ..string }, "this string is never closed")
 }
 
 fn unknown_character(span: Span, text: &str) -> Diagnostic {

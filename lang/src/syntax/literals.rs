@@ -1,6 +1,7 @@
 //! Numbers, strings and the expressions inside strings.
 
 use super::ast::{Expr, ExprKind};
+use super::habits::unclosed_string;
 use super::lexer::Kind;
 use super::parser::{Parsed, Parser};
 use crate::diagnostics::Diagnostic;
@@ -52,12 +53,16 @@ impl<'s> Parser<'s, '_> {
         (self.previous.kind != Kind::Nil).then_some(Constant::Bool(self.previous.kind == Kind::True))
     }
 
-    pub fn string(&mut self) -> Expr<'s> {
+    pub fn string(&mut self) -> Parsed<Expr<'s>> {
         let span = self.bump();
         let text = &self.lexer.text[..span.end as usize - 1];
         let mut at = span.start as usize + 1;
-        if self.first_multiline_string.is_none() && text[at..].contains('\n') {
-            self.first_multiline_string = Some(Span { end: span.start + 1, ..span });
+        if self.follows_no_value() && let Some(length) = text[at..].find('\n') {
+            // Strings may span lines, so one that lacks its closing quote ends at the next string's opening one.
+            self.lexer.at = at + length;
+            self.previous.end = self.lexer.at as u32;
+            self.token = self.lexer.next();
+            return Err(self.report(unclosed_string(span)));
         }
         let literal = |text: &str| Expr { kind: ExprKind::Literal(Constant::Str(text.into())), span };
         let (mut parts, mut plain) = (Vec::new(), String::new());
@@ -71,7 +76,7 @@ impl<'s> Parser<'s, '_> {
             let Some(close) = matching_brace(text, at) else {
                 let error = Diagnostic::new("interpolation", self.range(at, at + 1), "this `{` is never closed");
                 self.report(error.help("in a string, `{` starts an expression; for a plain brace, write `\\{`"));
-                return Expr { kind: ExprKind::Error, span };
+                return Ok(Expr { kind: ExprKind::Error, span });
             };
             if !plain.is_empty() {
                 parts.push((literal(&std::mem::take(&mut plain)), None));
@@ -81,10 +86,19 @@ impl<'s> Parser<'s, '_> {
         }
         plain.push_str(&text[at..]);
         if parts.is_empty() {
-            return literal(&plain);
+            return Ok(literal(&plain));
         }
         parts.extend((!plain.is_empty()).then(|| (literal(&plain), None)));
-        Expr { kind: ExprKind::Interpolated(parts), span }
+        Ok(Expr { kind: ExprKind::Interpolated(parts), span })
+    }
+
+    /// Whether the current token is on the same line as the value before it, and cannot follow one.
+    fn follows_no_value(&self) -> bool {
+        let wrong = match self.token.kind {
+            Kind::OpenBrace => self.struct_literals,
+            kind => matches!(kind, Kind::Name | Kind::Number | Kind::Str | Kind::UnclosedString | Kind::Unknown),
+        };
+        wrong && !self.starts_line()
     }
 
     fn range(&self, start: usize, end: usize) -> Span {

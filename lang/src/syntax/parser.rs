@@ -41,8 +41,6 @@ pub struct Parser<'s, 'e> {
     /// Whether function bodies are skipped.
     pub outline: bool,
     pub in_interpolation: bool,
-    /// The opening quote of the first string that spans lines.
-    pub first_multiline_string: Option<Span>,
     pub items: Vec<Item<'s>>,
     pub errors: &'e mut Vec<Diagnostic>,
 }
@@ -64,7 +62,6 @@ impl<'s, 'e> Parser<'s, 'e> {
             item_start: start,
             outline: false,
             in_interpolation: false,
-            first_multiline_string: None,
             items: Vec::new(),
             errors,
         }
@@ -164,9 +161,7 @@ impl<'s, 'e> Parser<'s, 'e> {
     #[cold]
     pub fn unexpected(&mut self, wanted: &str) -> Failed {
         let error = habits::unexpected(self, wanted);
-        let failed = self.report(error);
-        self.unclosed |= matches!(self.token.kind, Kind::UnclosedString | Kind::UnclosedComment);
-        failed
+        self.report(error)
     }
 
     /// Runs a rule that may recurse, unless that would pass the limit.

@@ -76,7 +76,10 @@ impl Parser<'_, '_> {
 
     fn skip_token(&mut self) {
         // These swallow the rest of the file, closing braces included.
-        self.unclosed |= matches!(self.token.kind, Kind::UnclosedString | Kind::UnclosedComment);
+        if matches!(self.token.kind, Kind::UnclosedString | Kind::UnclosedComment) {
+            self.unexpected("more");
+            self.unclosed = true;
+        }
         self.bump();
     }
 

@@ -134,7 +134,7 @@ impl<'s> Parser<'s, '_> {
                 self.bump();
                 PatternKind::Literal(self.number(true))
             }
-            Kind::Str => match self.string().kind {
+            Kind::Str => match self.string()?.kind {
                 ExprKind::Literal(text) => PatternKind::Literal(text),
                 _ => return Err(self.report(Diagnostic::new("syntax", start, "a pattern cannot interpolate values"))),
             },
