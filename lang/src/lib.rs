@@ -14,7 +14,7 @@ pub mod typed;
 
 pub use check::check;
 pub use diagnostics::{Diagnostic, Diagnostics};
-pub use lower::{Export, HostFunction, Linker, Loaded, MAX_INSTANCES, Roots, ValueType};
+pub use lower::{Export, HostFunction, Linker, Loaded, MAX_INSTANCE_PARTS, Roots, ValueType};
 pub use options::{Capability, Entry, Options};
 pub use source::{
     FileLoader, Loader, MAX_FILE_BYTES, NoImports, ReadError, Source, SourceFile, SourceId, SourceKind, Sources, Span,

@@ -19,8 +19,9 @@ use crate::mir::{self, Author, Effects, FileId, FuncId, InlineHint, Native, Nati
 use crate::typed::{ExprId, FnId, Implementation, MAX_TYPE_SIZE, Type, TypeArgs};
 use crate::{Checked, Diagnostic, SourceId, SourceKind, Span};
 
-/// The most instances of generic functions that one load may make. A few lines can ask for billions.
-pub const MAX_INSTANCES: usize = 100_000;
+/// The most parts that the type arguments of all of one load's instances may have together. A few lines can ask for
+/// billions of instances, and the work for each grows with its types.
+pub const MAX_INSTANCE_PARTS: usize = 200_000;
 
 /// For each parameter, the function of the closure that it is known to be. Empty where none is known.
 pub(super) type KnownClosures = SmallVec<[Option<FuncId>; 4]>;
@@ -96,7 +97,7 @@ pub(super) struct Load<'a> {
     needed_at: Option<Span>,
     /// Holds a function's place in the program until it is lowered.
     placeholder: Arc<mir::Function>,
-    generic_instances: usize,
+    instance_parts: usize,
     error: Option<Box<Diagnostic>>,
 }
 
@@ -125,7 +126,7 @@ impl<'a> Load<'a> {
             pending: Vec::new(),
             needed_at: None,
             placeholder: Arc::new(empty_function(FuncId::new(0), "".into(), Author::Compiler, start)),
-            generic_instances: 0,
+            instance_parts: 0,
             error: None,
         };
         load.name_fixed_layouts();
@@ -183,14 +184,14 @@ impl<'a> Load<'a> {
     }
 
     fn check_limits(&mut self, type_args: &[Type], span: Span) {
-        self.generic_instances += usize::from(!type_args.is_empty());
+        self.instance_parts += type_args.iter().map(Type::size).sum::<usize>();
         let error = if type_args.iter().any(|arg| arg.size() > MAX_TYPE_SIZE) {
             Diagnostic::new("endless-instantiation", span, "generic instantiation does not end")
                 .label(format!("this leads to a type of more than {MAX_TYPE_SIZE} parts"))
                 .help("a generic function or type must not use itself with ever larger type arguments")
-        } else if self.generic_instances > MAX_INSTANCES {
+        } else if self.instance_parts > MAX_INSTANCE_PARTS {
             Diagnostic::new("too-many-instances", span, "generic functions are used with too many types")
-                .label(format!("this leads past the limit of {MAX_INSTANCES} instances"))
+                .label(format!("this takes their type arguments past {MAX_INSTANCE_PARTS} parts in all"))
         } else {
             return;
         };

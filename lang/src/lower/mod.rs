@@ -23,7 +23,7 @@ mod versions;
 use std::sync::Arc;
 
 pub use exports::{Export, HostFunction, Loaded, ValueType};
-pub use load::MAX_INSTANCES;
+pub use load::MAX_INSTANCE_PARTS;
 use rustc_hash::FxHashMap;
 
 use self::layouts::Purpose;
