@@ -71,6 +71,11 @@ impl Annotations {
         self.offers.insert(block, (offer, Place { source, state }));
     }
 
+    /// Whether `block` has been offered. A block holds one offer.
+    pub fn has_offer(&self, block: Block) -> bool {
+        self.offers.contains_key(&block)
+    }
+
     /// Gives the position and frame state of the stack check and the entry poll. The state may hold only parameters
     /// of the function, and constants.
     pub fn entry(&mut self, source: SourceLoc, state: Vec<Value>) {
