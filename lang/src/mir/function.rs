@@ -129,7 +129,16 @@ impl Function {
 
     /// The source frames that `origin` stands for, innermost first.
     pub fn frames_at(&self, origin: Origin) -> impl Iterator<Item = (FuncId, Pos)> {
-        std::iter::successors(Some(origin), |origin| Some(self.inlined[origin.inlined?].call))
-            .map(|origin| (origin.inlined.map_or(self.id, |id| self.inlined[id].callee), origin.pos))
+        frames_at(self.id, &self.inlined, origin)
     }
+}
+
+/// [`Function::frames_at`], for whoever has kept only the function's id and its inlined calls.
+pub fn frames_at(
+    function: FuncId,
+    inlined: &IndexVec<InlineId, InlinedCall>,
+    origin: Origin,
+) -> impl Iterator<Item = (FuncId, Pos)> {
+    std::iter::successors(Some(origin), |origin| Some(inlined[origin.inlined?].call))
+        .map(move |origin| (origin.inlined.map_or(function, |id| inlined[id].callee), origin.pos))
 }
