@@ -1,1 +1,20 @@
 //! Embed Still: fast scripts that you can stop, limit and call from many threads.
+
+mod config;
+mod engine;
+mod error;
+mod events;
+mod listing;
+mod natives;
+mod script;
+mod vm;
+
+pub use config::{Capability, Config, CountedLoops, MethodPolls, Poll, Sink, Stress, Suspend, Tier};
+pub use engine::Engine;
+pub use error::{Error, Location, ScriptError, Trace};
+pub use events::{Collection, Event, Observer, Sighting, Stop};
+pub use listing::{ListedFunction, Listing};
+pub use stillpoint_jit::dump::{OmittedPoll, PlacedPoll, Polls, kind_name, reason_name};
+pub use stillpoint_jit::{Architecture, Target};
+pub use stillpoint_lang::{Diagnostics, ReadError, SourceFile};
+pub use vm::inspect::{LockedObject, ThreadDump, ThreadInfo, ThreadState, TypeCensus};

@@ -1,0 +1,182 @@
+//! The functions that the prelude declares as `@native`. Both tiers call them through [`Cx::call_native`].
+
+mod arrays;
+mod concat;
+mod io;
+mod strings;
+mod threads;
+
+use std::sync::Arc;
+
+use stillpoint_heap::ObjRef;
+use stillpoint_interp::{Results, Thrown};
+use stillpoint_lang::mir::{self, NativeId, Ty};
+
+use crate::vm::context::{Cx, Rooted};
+
+pub type Outcome = Result<Results, Thrown>;
+type Function = fn(&mut Cx, Args) -> Outcome;
+
+pub struct Native {
+    declared: Arc<mir::Native>,
+    function: Function,
+}
+
+/// A native's arguments. Those that are references are rooted until it returns.
+#[derive(Clone, Copy)]
+pub struct Args<'a> {
+    words: &'a [u64],
+    types: &'a [Ty],
+}
+
+impl Args<'_> {
+    #[inline]
+    pub fn int(self, index: usize) -> i64 {
+        self.words[index] as i64
+    }
+
+    #[inline]
+    pub fn float(self, index: usize) -> f64 {
+        f64::from_bits(self.words[index])
+    }
+
+    #[inline]
+    pub fn bool(self, index: usize) -> bool {
+        self.words[index] != 0
+    }
+
+    #[inline]
+    pub fn object(self, index: usize) -> Rooted {
+        debug_assert_eq!(self.types[index], Ty::Ref);
+        Rooted::from_word(self.words[index])
+    }
+}
+
+/// What a native can give back.
+trait Give {
+    fn bits(self) -> u64;
+}
+
+impl Give for () {
+    fn bits(self) -> u64 {
+        0
+    }
+}
+
+impl Give for i64 {
+    fn bits(self) -> u64 {
+        self as u64
+    }
+}
+
+impl Give for bool {
+    fn bits(self) -> u64 {
+        self.into()
+    }
+}
+
+impl Give for f64 {
+    fn bits(self) -> u64 {
+        self.to_bits()
+    }
+}
+
+impl Give for ObjRef {
+    fn bits(self) -> u64 {
+        self.address() as u64
+    }
+}
+
+#[inline]
+fn give(value: impl Give) -> Outcome {
+    Ok(Results { tag: 0, last: value.bits() })
+}
+
+/// For any optional: `nil` is a zero tag, and a null reference.
+fn give_optional(value: Option<impl Give>) -> Outcome {
+    Ok(Results { tag: value.is_some().into(), last: value.map_or(0, Give::bits) })
+}
+
+impl Cx<'_> {
+    /// # Safety
+    /// `args` points at a word for each of the native's parameters, of the declared type and not stale.
+    #[inline]
+    pub unsafe fn call_native(&mut self, id: NativeId, args: *mut u64) -> Outcome {
+        // SAFETY: each version shares the natives of the one before, so this one lives as long as the engine.
+        let native = unsafe { &*Arc::as_ptr(&self.version().natives[id]) };
+        let types = &*native.declared.params;
+        // SAFETY: the caller's contract.
+        let words = unsafe { std::slice::from_raw_parts_mut(args, types.len()) };
+        self.scope(|cx| {
+            for (word, _) in words.iter_mut().zip(types).filter(|(_, ty)| **ty == Ty::Ref) {
+                *word = cx.root_word(*word as usize).to_word();
+            }
+            (native.function)(cx, Args { words, types })
+        })
+    }
+}
+
+pub fn resolve(declared: &Arc<mir::Native>) -> Native {
+    let function: Function = match &*declared.name {
+        "_sin" => |_, args| give(args.float(0).sin()),
+        "_cos" => |_, args| give(args.float(0).cos()),
+        "_tan" => |_, args| give(args.float(0).tan()),
+        "_exp" => |_, args| give(args.float(0).exp()),
+        "_ln" => |_, args| give(args.float(0).ln()),
+        "_round" => |_, args| give(args.float(0).round()),
+        "_pow" => |_, args| give(args.float(0).powf(args.float(1))),
+        "_fmod" => |_, args| give(args.float(0) % args.float(1)),
+        "_atan2" => |_, args| give(args.float(0).atan2(args.float(1))),
+        "_hash_seed" => |cx, _| give(cx.vm.hash_seed as i64),
+        "_identity_hash" => |cx, args| give(i64::from(cx.identity_hash(args.object(0)))),
+        "_array_copy" => arrays::copy,
+
+        "_concat" => concat::concat,
+        "_str_join" => concat::join,
+        "_float_fixed" => strings::float_fixed,
+        "_quote" => |cx, args| strings::convert(cx, args, |text| format!("{text:?}")),
+        "_str_upper" => |cx, args| strings::convert(cx, args, str::to_uppercase),
+        "_str_lower" => |cx, args| strings::convert(cx, args, str::to_lowercase),
+        "_str_slice" => strings::slice,
+        "_str_find" => strings::find,
+        "_str_matches_at" => strings::matches_at,
+        "_str_split" => strings::split,
+        "_str_lines" => strings::lines,
+        "_str_chars" => strings::chars,
+        "_str_trim" => strings::trim,
+        "_str_replace" => strings::replace,
+        "_str_repeat" => strings::repeat,
+        "_str_to_int" => |cx, args| give_optional(cx.with_texts([args.object(0)], |[text]| text.parse::<i64>().ok())),
+        "_str_to_float" => |cx, args| give_optional(cx.with_texts([args.object(0)], |[text]| text.parse::<f64>().ok())),
+        "_error_trace" => strings::error_trace,
+
+        "_print" => |cx, args| give(cx.print(args.object(0), args.bool(1))?),
+        "_eprintln" => |cx, args| give(cx.print_error(args.object(0))?),
+        "_args" => io::args,
+        "_read_line" => io::read_line,
+        "_read_file" => io::read_file,
+        "_write_file" => io::write_file,
+        "_env" => io::env,
+        "_now_ns" => io::now_ns,
+        "_sleep" => io::sleep,
+        "_exit" => io::exit,
+
+        "_thread_start" => threads::start,
+        "_thread_join" => threads::join,
+        "_thread_name" => threads::name,
+        "_thread_handshake" => threads::handshake,
+        "_thread_stack" => threads::stack,
+        "_wait" => |cx, args| give(cx.wait(args.object(0), args.int(1) as usize)?),
+        "_notify" => |cx, args| give(cx.notify(args.object(0), args.int(1) as usize, args.bool(2))),
+        "_vm_safepoint" => threads::safepoint,
+        "_vm_gc" => |cx, _| give(cx.vm.collect_all()),
+        "_vm_heap_used" => |cx, _| give(cx.vm.heap.used_bytes() as i64),
+        "_vm_dump_threads" => threads::dump,
+        "_vm_deadlocks" => threads::deadlocks,
+        "_vm_reload" => threads::reload,
+        "_vm_deoptimize" => |cx, _| give(cx.vm.deoptimize()),
+        "_vm_flush_code" => |cx, _| give(cx.vm.flush_code()),
+        name => panic!("the prelude declares `{name}`, which the engine does not have"),
+    };
+    Native { declared: declared.clone(), function }
+}

@@ -1,0 +1,144 @@
+//! The string library's work that is Rust's own, so that it behaves as Rust's does.
+
+use std::ops::Range;
+
+use super::{Args, Outcome, give};
+use crate::vm::context::{Cx, Rooted};
+
+/// A search that is this short is quicker without the set-up of a vectorised one.
+const SHORT_SEARCH_BYTES: usize = 64;
+
+pub fn convert(cx: &mut Cx, args: Args, convert: fn(&str) -> String) -> Outcome {
+    let converted = cx.with_texts([args.object(0)], |[text]| convert(text));
+    give(cx.new_string_from(converted)?)
+}
+
+pub fn float_fixed(cx: &mut Cx, args: Args) -> Outcome {
+    let (value, decimals) = (args.float(0), usize::from(args.int(1) as u16));
+    // Exact digits of a huge value, or many of them, take long.
+    let text = cx.safe_region(|| format!("{value:.decimals$}"));
+    give(cx.new_string_from(text)?)
+}
+
+pub fn error_trace(cx: &mut Cx, args: Args) -> Outcome {
+    let (spots, version) = (cx.error_spots(args.object(0)), cx.version().clone());
+    let text = cx.safe_region(move || spots.trace(version.program()).to_string());
+    give(cx.new_string_from(text)?)
+}
+
+pub fn slice(cx: &mut Cx, args: Args) -> Outcome {
+    let (string, from, to) = (args.object(0), args.int(1), args.int(2));
+    let text = cx.text(string);
+    let length = text.len();
+    if from < 0 || from > to || to > length as i64 {
+        return Err(cx.throw(&format!("index out of bounds: the length is {length} but the range is {from}..{to}")));
+    }
+    if let Some(inside) = [from, to].into_iter().find(|&index| !text.is_char_boundary(index as usize)) {
+        return Err(cx.throw(&format!("index out of bounds: byte {inside} is inside a character")));
+    }
+    give(cx.substring(string, from as usize..to as usize)?)
+}
+
+pub fn find(cx: &mut Cx, args: Args) -> Outcome {
+    let from = args.int(2) as usize;
+    let found = cx.with_texts([args.object(0), args.object(1)], |[text, needle]| {
+        Some(from + memchr::memmem::find(text.as_bytes().get(from..)?, needle.as_bytes())?)
+    });
+    give(found.map_or(-1, |index| index as i64))
+}
+
+pub fn matches_at(cx: &mut Cx, args: Args) -> Outcome {
+    let (strings, at) = ([args.object(0), args.object(2)], args.int(1) as usize);
+    let matches =
+        |[text, needle]: [&str; 2]| text.as_bytes().get(at..).is_some_and(|rest| rest.starts_with(needle.as_bytes()));
+    // Only the needle's length is compared, however long the text is.
+    let is_short = cx.text(strings[1]).len() <= crate::vm::QUICK_COPY_BYTES;
+    give(if is_short { matches(strings.map(|string| cx.text(string))) } else { cx.with_texts(strings, matches) })
+}
+
+pub fn trim(cx: &mut Cx, args: Args) -> Outcome {
+    let range = cx.with_texts([args.object(0)], |[text]| range_of(text, text.trim()));
+    give(cx.substring(args.object(0), range)?)
+}
+
+pub fn split(cx: &mut Cx, args: Args) -> Outcome {
+    let most = most_strings(cx);
+    let ranges = cx.with_texts([args.object(0), args.object(1)], |[text, separator]| match *separator.as_bytes() {
+        [byte] if text.len() > SHORT_SEARCH_BYTES => ranges(text, text.split(char::from(byte)), most),
+        _ => ranges(text, text.split(separator), most),
+    });
+    substrings(cx, args.object(0), ranges)
+}
+
+pub fn lines(cx: &mut Cx, args: Args) -> Outcome {
+    let most = most_strings(cx);
+    let ranges = cx.with_texts([args.object(0)], |[text]| ranges(text, without_mark(text).lines(), most));
+    substrings(cx, args.object(0), ranges)
+}
+
+pub fn chars(cx: &mut Cx, args: Args) -> Outcome {
+    let string = args.object(0);
+    let count = cx.with_texts([string], |[text]| text.chars().count());
+    let mut at = 0;
+    give(cx.new_strings(count, |cx, _| {
+        let character = cx.text(string)[at..].chars().next().expect("they were counted");
+        at += character.len_utf8();
+        cx.new_string(character.encode_utf8(&mut [0; 4]))
+    })?)
+}
+
+pub fn replace(cx: &mut Cx, args: Args) -> Outcome {
+    let most = cx.vm.heap.max_bytes();
+    let replaced = cx.with_texts([0, 1, 2].map(|index| args.object(index)), |[text, from, to]| {
+        let could_exceed = (text.len() + 1).saturating_mul(to.len()) > most;
+        let exceeds = || text.matches(from).count().saturating_mul(to.len()) > most;
+        (!(could_exceed && exceeds())).then(|| text.replace(from, to))
+    });
+    let replaced = replaced.ok_or_else(|| cx.throw_out_of_memory())?;
+    give(cx.new_string_from(replaced)?)
+}
+
+pub fn repeat(cx: &mut Cx, args: Args) -> Outcome {
+    let (string, count) = (args.object(0), args.int(1));
+    let count = usize::try_from(count).map_err(|_| cx.throw(&format!("negative length: {count}")))?;
+    let once = cx.text(string).len();
+    let length = once.saturating_mul(count);
+    let result = cx.allocate(stillpoint_lang::mir::LayoutId::STR, length)?;
+    let result = cx.root(result);
+    // SAFETY: the result is new, and each copy is of whole repeats that end inside it.
+    unsafe {
+        cx.copy_bytes(result, 0, string, 0, once.min(length));
+        let mut done = once;
+        while done < length {
+            cx.copy_bytes(result, done, result, 0, done.min(length - done));
+            done *= 2;
+        }
+    }
+    give(cx.get(result))
+}
+
+/// A byte-order mark is no part of a text.
+pub fn without_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+/// More strings than this cannot fit in the heap, so their ranges are not worth collecting.
+fn most_strings(cx: &Cx) -> usize {
+    cx.vm.heap.max_bytes() / 24
+}
+
+fn range_of(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr() as usize - text.as_ptr() as usize;
+    start..start + part.len()
+}
+
+fn ranges<'a>(text: &str, parts: impl Iterator<Item = &'a str>, most: usize) -> Option<Vec<Range<usize>>> {
+    let ranges: Vec<_> = parts.take(most).map(|part| range_of(text, part)).collect();
+    (ranges.len() < most).then_some(ranges)
+}
+
+fn substrings(cx: &mut Cx, string: Rooted, ranges: Option<Vec<Range<usize>>>) -> Outcome {
+    let ranges = ranges.ok_or_else(|| cx.throw_out_of_memory())?;
+    let strings = cx.new_strings(ranges.len(), |cx, index| cx.substring(string, ranges[index].clone()))?;
+    give(cx.discard(size_of_val(&*ranges), ranges, strings))
+}

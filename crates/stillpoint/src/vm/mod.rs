@@ -1,0 +1,163 @@
+//! One engine's shared state, and the parts that join the heap, the runtime and the two tiers.
+//!
+//! Rules for all code here that runs on an attached thread:
+//!
+//! - A raw [`ObjRef`](stillpoint_heap::ObjRef) is stale after any method that takes `&mut Cx`, unless that method says
+//!   that it is no safepoint. Root it first.
+//! - No mutex of the engine's is held across a safepoint, and none that is held for long is awaited outside a safe
+//!   region. The holder might be parked, and its waiter would then never reach a poll.
+//! - Work that grows with its input polls as it goes, or runs in a safe region.
+
+pub mod code;
+pub mod context;
+mod deopt;
+mod execute;
+mod helpers;
+pub mod inspect;
+mod locks;
+mod memory;
+mod monitor;
+mod observe;
+pub mod output;
+mod reload;
+pub mod roots;
+mod text;
+pub mod threads;
+mod throw;
+pub mod trace;
+pub mod version;
+
+use std::cell::UnsafeCell;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::{Condvar, Mutex};
+use stillpoint_heap::Heap;
+use stillpoint_jit::Compiler;
+use stillpoint_runtime::{PollMode, Runtime};
+
+use crate::config::{Config, Poll};
+use crate::script::Script;
+use crate::{Error, Event};
+use code::CodeCache;
+use context::{INTERRUPT, Local};
+use output::Output;
+use roots::{GlobalRoot, Resources, RootTable};
+pub use text::QUICK_COPY_BYTES;
+use version::Version;
+
+/// Why every thread of a script is to end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Halt {
+    Interrupted,
+    Exit(i32),
+    /// The system refused something that the script cannot go on without.
+    Failed(String),
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Interrupted => Self::Interrupted,
+            Halt::Exit(status) => Self::Exit(status),
+            Halt::Failed(message) => Self::System(message),
+        }
+    }
+}
+
+pub struct Vm {
+    pub config: Config,
+    pub runtime: Runtime<Local>,
+    pub heap: Heap,
+    pub compiler: Compiler,
+    /// Replaced only while the world is stopped, so a running thread reads it freely.
+    version: UnsafeCell<Arc<Version>>,
+    /// The same, for threads that are not running.
+    published_version: Mutex<Arc<Version>>,
+    /// Held through a whole reload, and awaited in a safe region.
+    reloading: Mutex<()>,
+    pub code: CodeCache,
+    pub roots: Arc<RootTable>,
+    pub resources: Resources,
+    /// What is thrown where there is no memory even for an error.
+    spare_error: OnceLock<GlobalRoot>,
+    locks: locks::Locks,
+    pub threads: threads::Threads,
+    pub output: Output,
+    pub hash_seed: u64,
+    /// Set while the script's threads are to end.
+    pub halt: Mutex<Option<Halt>>,
+    /// Goes with `halt`. Notified when it is set, and when a thread ends.
+    pub progress: Condvar,
+    pub this: Weak<Vm>,
+}
+
+// SAFETY: `version` is written only while no thread that may read it is running. Every other field is `Sync`.
+unsafe impl Sync for Vm {}
+
+impl Vm {
+    pub fn new(config: Config, script: Script) -> Result<Arc<Self>, Error> {
+        let system = |error: &dyn std::fmt::Display| Error::System(format!("cannot start the engine: {error}"));
+        let mut options = stillpoint_heap::Options::default();
+        (options.min_bytes, options.max_bytes) = (config.heap_min, config.heap_max);
+        (options.stress, options.verify) = (config.gc_stress, config.verify_heap);
+        let heap = Heap::new(options).map_err(|error| system(&error))?;
+        let version = Arc::new(Version::new(script, None, &heap)?);
+
+        let forwarder = config.observer.is_some().then(|| Arc::new(observe::Forwarder::default()));
+        let runtime = Runtime::new(stillpoint_runtime::Config {
+            poll_mode: match config.poll {
+                Poll::Page => PollMode::Page,
+                Poll::GlobalPage => PollMode::GlobalPage,
+                Poll::Flag | Poll::None => PollMode::Flag,
+            },
+            suspend: config.suspend,
+            stack_size: Some(config.stack_size),
+            observer: forwarder.clone().map(|forwarder| forwarder as _),
+            late_after: config.late_after,
+        });
+        let runtime = runtime.map_err(|error| system(&error))?;
+        let vm = Arc::new_cyclic(|this| Self {
+            runtime,
+            heap,
+            compiler: Compiler::new(config.compiler_options()),
+            version: UnsafeCell::new(version.clone()),
+            published_version: Mutex::new(version),
+            reloading: Mutex::new(()),
+            code: CodeCache::default(),
+            roots: Arc::default(),
+            resources: Resources::default(),
+            spare_error: OnceLock::new(),
+            locks: locks::Locks::default(),
+            threads: threads::Threads::default(),
+            output: Output::new(&config),
+            hash_seed: fastrand::u64(..),
+            halt: Mutex::new(None),
+            progress: Condvar::new(),
+            this: this.clone(),
+            config,
+        });
+        if let Some(forwarder) = forwarder {
+            forwarder.serve(&vm);
+        }
+        Ok(vm)
+    }
+
+    /// The newest version of the script, for any thread.
+    pub fn latest(&self) -> Arc<Version> {
+        self.published_version.lock().clone()
+    }
+
+    /// Tells the observer, if there is one. It may block, so a running thread uses [`context::Cx::emit`].
+    pub fn emit(&self, event: impl FnOnce() -> Event) {
+        if let Some(observer) = &self.config.observer {
+            observer.observe(&event());
+        }
+    }
+
+    /// Makes every thread leave the script, by an error that it cannot catch. The first reason given stands.
+    pub fn halt(&self, reason: Halt) {
+        self.halt.lock().get_or_insert(reason);
+        self.progress.notify_all();
+        self.threads.for_each_attached(|thread| thread.request(INTERRUPT));
+    }
+}

@@ -1,0 +1,129 @@
+//! A thread's calls as the script sees them: interpreted, compiled and inlined frames, in one order.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+
+use stillpoint_interp::Stack;
+use stillpoint_jit::{FunctionInfo, Purpose};
+use stillpoint_lang::mir::{Author, FileId, FuncId, Pos, Program, Terminator};
+use stillpoint_runtime::{Frames, Stopped};
+
+use super::context::Local;
+use crate::{Location, Trace};
+
+/// A trace keeps this many frames from each end of the stack.
+const FRAMES_AT_AN_END: usize = 500;
+
+/// A place in a function.
+pub type Spot = (FuncId, Pos);
+
+/// Walks from the innermost frame outwards. It holds no borrow of the interpreter's stack, so its thread may poll.
+pub struct Walk<'a> {
+    compiled: Peekable<Frames<'a>>,
+    interpreted: usize,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(compiled: Frames<'a>, stack: &Stack) -> Self {
+        Self { compiled: compiled.peekable(), interpreted: stack.frames().len() }
+    }
+
+    /// Passes one physical frame, and visits those of the script's own frames that it stands for. Gives whether it
+    /// would catch an error, or `None` at the end.
+    pub fn step(&mut self, stack: &Stack, program: &Program, mut visit: impl FnMut(Spot)) -> Option<bool> {
+        let mut visit = |spot: Spot| {
+            if program.functions[spot.0].author == Author::Script {
+                visit(spot);
+            }
+        };
+        let interpreted = self.interpreted.checked_sub(1).map(|index| &stack.frames()[index]);
+        let is_inner = |depth: usize| interpreted.is_none_or(|frame| (frame.activations as usize) < depth);
+        if let Some(frame) = self.compiled.next_if(|frame| is_inner(frame.depth)) {
+            let source = frame.safepoint.source;
+            if let Some(info) =
+                FunctionInfo::of(frame.function).filter(|info| info.site(source).purpose != Purpose::Resumed)
+            {
+                info.frames(source).for_each(visit);
+            }
+            return Some(frame.safepoint.handler.is_some());
+        }
+        let frame = interpreted?;
+        self.interpreted -= 1;
+        let function = &frame.code.function;
+        visit((function.id, frame.pos()));
+        let block = &function.blocks[frame.at.block];
+        Some(matches!(block.terminator, Terminator::Try { .. }) && frame.at.index as usize == block.insts.len())
+    }
+}
+
+/// The two ends of a stack.
+#[derive(Default)]
+pub struct Spots {
+    inner: Vec<Spot>,
+    outer: VecDeque<Spot>,
+    missing: usize,
+}
+
+impl Spots {
+    /// Of a thread that is stopped.
+    pub fn of(thread: &mut Stopped<Local>, program: &Program) -> Self {
+        let (mut spots, frames) = (Self::default(), thread.frames());
+        let stack = &thread.local().stack;
+        let mut walk = Walk::new(frames, stack);
+        while walk.step(stack, program, |spot| spots.push(spot)).is_some() {}
+        spots
+    }
+
+    pub fn len(&self) -> usize {
+        self.inner.len() + self.outer.len()
+    }
+
+    pub fn push(&mut self, spot: Spot) {
+        if self.inner.len() < FRAMES_AT_AN_END {
+            return self.inner.push(spot);
+        }
+        if self.outer.len() == FRAMES_AT_AN_END {
+            self.outer.pop_front();
+            self.missing += 1;
+        }
+        self.outer.push_back(spot);
+    }
+
+    /// As an error keeps them: the number that are missing, then two words for each.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let words = move |&(id, pos): &Spot| [pair(id.raw(), pos.file.raw()), pair(pos.line, pos.column)];
+        std::iter::once(self.missing as u64).chain(self.inner.iter().chain(&self.outer).flat_map(words))
+    }
+
+    pub fn from_words(words: &[u64]) -> Self {
+        let mut spots = Self::default();
+        for &[first, second] in words[1..].as_chunks().0 {
+            let pos = Pos { file: FileId::from_raw(first as u32), line: (second >> 32) as u32, column: second as u32 };
+            spots.push((FuncId::from_raw((first >> 32) as u32), pos));
+        }
+        spots.missing = words[0] as usize;
+        spots
+    }
+
+    pub fn innermost(&self) -> Option<Spot> {
+        self.inner.first().copied()
+    }
+
+    pub fn trace(&self, program: &Program) -> Trace {
+        let frames = self.inner.iter().chain(&self.outer).map(|&spot| locate(program, spot)).collect();
+        Trace { frames, gap: (self.missing > 0).then_some((self.missing, self.inner.len())) }
+    }
+}
+
+pub fn locate(program: &Program, (function, pos): Spot) -> Location {
+    let (function, file) = (program.functions[function].name.clone(), program.files[pos.file].name.clone());
+    Location { function, file, line: pos.line, column: pos.column }
+}
+
+/// The innermost of `frames` that the script's author wrote, or else the outermost, which is a function of the library.
+pub fn locate_innermost(program: &Program, frames: impl Iterator<Item = Spot>) -> Option<Location> {
+    let frames: Vec<Spot> = frames.collect();
+    let own = frames.iter().find(|spot| program.functions[spot.0].author == Author::Script);
+    own.or(frames.last()).map(|&spot| locate(program, spot))
+}
