@@ -1,0 +1,57 @@
+//! The command line's grammar.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::commands::check::Check;
+use crate::commands::compile::Compile;
+use crate::commands::run::{Eval, Run};
+
+/// Runs Still scripts as native code, and shows their safepoints.
+#[derive(Parser)]
+#[command(name = "stillpoint", version, after_help = "`stillpoint FILE` is short for `stillpoint run FILE`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile a script and run it
+    Run(Run),
+    /// Print one expression's value
+    Eval(Eval),
+    /// Report every error, and run nothing
+    Check(Check),
+    /// Compile every function, and run nothing
+    Compile(Compile),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
+}
+
+pub fn parse() -> Command {
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    if args.get(1).is_some_and(starts_a_run) {
+        args.insert(1, "run".into());
+    }
+    Cli::parse_from(args).command
+}
+
+/// Whether the first argument is a file or an option of `run`. A misspelt command is neither, and gets a suggestion.
+fn starts_a_run(first: &OsString) -> bool {
+    match &*first.to_string_lossy() {
+        "help" | "-h" | "--help" | "-V" | "--version" => false,
+        word if Command::has_subcommand(word) => false,
+        word => word.starts_with('-') || word.contains(['.', '/']) || Path::new(first).exists(),
+    }
+}
+
+pub fn print_completions(shell: Shell) -> ExitCode {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "stillpoint", &mut script);
+    crate::report::result(&String::from_utf8_lossy(&script))
+}
