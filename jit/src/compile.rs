@@ -15,7 +15,7 @@ use stillpoint_stackmaps::{Finished, MethodPolls, Omitted, Plan, PollPass, PollS
 use crate::abi::{self, Helper, Statics};
 use crate::info::FunctionInfo;
 use crate::lower::{self, Callee, import_helper};
-use crate::opt::{self, Optimizer};
+use crate::opt::{self, Optimized, Optimizer};
 use crate::target::Target;
 
 /// A frame is allocated before the stack is checked, so it must fit in the room that is kept below the limit.
@@ -72,6 +72,8 @@ pub(crate) struct MachineCode {
 #[derive(Debug)]
 pub struct Listings {
     pub mir: mir::Function,
+    /// An estimate of the longest that it runs without a poll, if there is a bound.
+    pub longest_gap: Option<Duration>,
     /// Cranelift IR, before and after the poll pass.
     pub clif: [String; 2],
     pub(crate) omitted: Vec<Omitted>,
@@ -249,7 +251,7 @@ impl Job<'_> {
     /// `found` hears of the callees before the slow part begins.
     fn compile(
         &self,
-        mir: mir::Function,
+        Optimized { function: mir, longest_gap }: Optimized,
         start: Instant,
         context: &mut Context,
         found: impl FnOnce(&[FuncId]),
@@ -276,7 +278,7 @@ impl Job<'_> {
         let listings = clif.map(|clif| {
             let names =
                 references.iter().rev().filter_map(|(lowered, value)| Some((*lowered, mir.names.get(value)?.clone())));
-            Listings { names: names.collect(), omitted: plan.omitted().to_vec(), clif, mir }
+            Listings { names: names.collect(), omitted: plan.omitted().to_vec(), clif, mir, longest_gap }
         });
         Ok(CompiledFunction { info, listings, time: start.elapsed(), code, needs })
     }

@@ -217,7 +217,9 @@ unsafe fn step(host: &mut impl Host, code: &Arc<Code>, inst: &Inst, at: Point) -
                     Ok(None)
                 };
             }
-            Op::Splat(_) | Op::Lane(..) | Op::Deoptimize => unreachable!("only the optimiser makes {:?}", inst.op),
+            Op::Splat(_) | Op::Pair(..) | Op::Lane(..) | Op::Deoptimize => {
+                unreachable!("only the optimiser makes {:?}", inst.op)
+            }
         }
     };
     if let Some(last) = inst.results.last() {

@@ -148,6 +148,11 @@ impl Lowering<'_> {
                 let lane = self.value(lane);
                 self.b.ins().splat(machine_type(result_type.expect("it has a result")), lane)
             }
+            Op::Pair(low, high) => {
+                let (low, high) = (self.value(low), self.value(high));
+                let vector = self.b.ins().splat(machine_type(result_type.expect("it has a result")), low);
+                self.b.ins().insertlane(vector, high, 1)
+            }
             Op::Lane(vector, lane) => {
                 let vector = self.value(vector);
                 self.b.ins().extractlane(vector, lane)

@@ -5,6 +5,7 @@
 //! anywhere else belongs to a loop that has been folded away, and is dropped here.
 
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashMap;
 use stillpoint_lang::mir::{Block, Edge, FlowGraph, Function, Op, PollKind, Program, Terminator, Value};
 
 use super::dead;
@@ -36,27 +37,37 @@ pub fn is_header(flow: &FlowGraph, block: Block) -> bool {
     flow.predecessors(block).last().is_some_and(|&from| flow.is_back_edge(from, block))
 }
 
-/// Replaces each parameter that only ever receives one value. It is then dead.
+/// Replaces each parameter that only ever receives one value, or the same as another. It is then dead.
 fn alias_trivial_params(function: &mut Function, flow: &FlowGraph) {
     let mut aliases = Aliases::new(function);
     let mut incoming: Vec<&[Value]> = Vec::new();
+    // The parameters of one block that stay, by their first and last arguments.
+    let mut seen: FxHashMap<[Value; 2], usize> = FxHashMap::default();
     for _ in 0..MAX_PARAMETER_ROUNDS {
         let (mut changed, mut open_header) = (false, false);
         for &block in flow.order().iter().filter(|&&block| !function.blocks[block].params.is_empty()) {
             incoming.clear();
+            seen.clear();
             let edges = flow.predecessors(block).iter().flat_map(|&from| function.blocks[from].terminator.edges());
             incoming.extend(edges.filter(|edge| edge.target == block).map(|edge| &edge.args[..]));
             for (index, &param) in function.blocks[block].params.iter().enumerate() {
-                if aliases.resolve(param) != param {
+                if incoming.is_empty() || aliases.resolve(param) != param {
                     continue;
                 }
+                let first = [0, incoming.len() - 1].map(|edge| aliases.resolve(incoming[edge][index]));
                 let mut others = incoming.iter().map(|args| aliases.resolve(args[index])).filter(|&arg| arg != param);
                 if let Some(only) = others.next()
                     && others.all(|other| other == only)
                 {
                     aliases.set(param, only);
                     changed = true;
+                } else if let Some(&twin) = seen.get(&first)
+                    && incoming.iter().all(|args| aliases.resolve(args[index]) == aliases.resolve(args[twin]))
+                {
+                    aliases.set(param, function.blocks[block].params[twin]);
+                    changed = true;
                 } else {
+                    seen.insert(first, index);
                     open_header |= is_header(flow, block);
                 }
             }

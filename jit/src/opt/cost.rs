@@ -1,6 +1,6 @@
 //! Estimates of code size, which is start-up time, and of running time, which is time to safepoint.
 
-use stillpoint_lang::mir::{Binary, Block, BlockData, Function, Op, Terminator, Unary};
+use stillpoint_lang::mir::{Binary, Block, BlockData, Effects, Function, Op, Program, Terminator, Unary};
 
 /// About how many Cranelift instructions a block becomes.
 pub fn block_size(data: &BlockData) -> usize {
@@ -41,15 +41,15 @@ pub const MICROSECOND: u64 = 8192;
 pub const SCATTERED_ACCESS: u64 = 24;
 
 /// About how long an operation runs without a poll, in half cycles. A callee polls for itself.
-pub fn time(op: &Op) -> u64 {
+pub fn time(program: &Program, op: &Op) -> u64 {
     match op {
         Op::Const(_) | Op::Narrow(_) | Op::Poll(_) => 0,
         Op::Binary(Binary::Div | Binary::Rem, ..) | Op::Unary(Unary::Sqrt, _) => 20,
         Op::Binary(Binary::Mul | Binary::MulHigh, ..) => 3,
         Op::New { fields, .. } => 12 + 2 * fields.len() as u64,
         Op::Atomic { .. } | Op::Lock(_) | Op::Unlock | Op::Call { .. } | Op::CallClosure { .. } => 60,
-        Op::CallNative { .. } => 250,
-        Op::NewArray { .. } | Op::Throw(_) => MICROSECOND / 4,
+        Op::CallNative { native, .. } if program.natives[*native].effects == Effects::Pure => 150,
+        Op::CallNative { .. } | Op::NewArray { .. } | Op::Throw(_) => MICROSECOND / 8,
         _ => 1,
     }
 }

@@ -21,6 +21,12 @@ pub fn inst(op: Op, result: Value, origin: Origin) -> Inst {
     Inst { op, results: smallvec![result], origin, state: None }
 }
 
+/// Makes an instruction read each of `new` in place of its counterpart in `old`.
+pub fn substitute(inst: &mut Inst, old: &[Value], new: &[Value]) {
+    let replacements: FxHashMap<&Value, &Value> = old.iter().zip(new).collect();
+    inst.for_each_operand_mut(|value| *value = replacements.get(value).map_or(*value, |&&new| new));
+}
+
 pub fn take_terminator(data: &mut BlockData) -> Terminator {
     std::mem::replace(&mut data.terminator, Terminator::Unreachable)
 }

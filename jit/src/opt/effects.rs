@@ -47,6 +47,7 @@ pub fn effect(program: &Program, op: &Op) -> Effect {
         | Op::Compare(..)
         | Op::Select { .. }
         | Op::Splat(_)
+        | Op::Pair(..)
         | Op::Lane(..)
         | Op::Narrow(_)
         | Op::LayoutOf(_)

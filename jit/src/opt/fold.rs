@@ -172,11 +172,10 @@ impl Simplifier<'_> {
             return None;
         }
         let Some(constant) = self.defs.constant(b) else {
-            let ((x, by_x), (y, by_y)) = (self.defs.split_offset(a), self.defs.split_offset(b));
             return match op {
                 And | Or | Min | Max if a == b => Some(a),
                 Xor if a == b => Some(self.constant(from_bits(ty, 0))),
-                Sub if x == y => Some(self.int(by_x.wrapping_sub(by_y))),
+                Add | Sub => self.fold_sum(op, a, b),
                 _ => None,
             };
         };
@@ -198,6 +197,23 @@ impl Simplifier<'_> {
             },
             _ => None,
         }
+    }
+
+    /// Cancels terms, and moves constants to the outside, where they merge and fit into an address.
+    fn fold_sum(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
+        use Binary::{Add, Sub};
+        match (op, self.defs.op(a), self.defs.op(b)) {
+            (Sub, ..) if a == b => return Some(self.int(0)),
+            (Sub, Some(&Op::Binary(Add, x, y)), _) if x == b || y == b => return Some(if x == b { y } else { x }),
+            (Add, Some(&Op::Binary(Sub, x, y)), _) if y == b => return Some(x),
+            (Add, _, Some(&Op::Binary(Sub, x, y))) if y == a => return Some(x),
+            _ => {}
+        }
+        let ((x, by_x), (y, by_y)) = (self.defs.split_offset(a), self.defs.split_offset(b));
+        ((x, y) != (a, b)).then(|| {
+            let rest = self.emit(Op::Binary(op, x, y), Ty::Int);
+            self.with_int(Add, rest, eval::binary(op, Ty::Int, by_x as u64, by_y as u64) as i64)
+        })
     }
 
     fn fold_compare(&mut self, op: Compare, a: Value, b: Value) -> Option<Value> {

@@ -13,6 +13,7 @@ mod edit;
 mod effects;
 mod escape;
 mod fold;
+mod gaps;
 mod inline;
 mod loops;
 mod memory;
@@ -25,6 +26,7 @@ mod states;
 mod threading;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use index_vec::IndexVec;
 use stillpoint_lang::mir::{Block, FuncId, Function, Program, Value};
@@ -59,6 +61,14 @@ impl Default for Options {
     }
 }
 
+/// A function that is ready to be compiled.
+pub struct Optimized {
+    /// Its blocks are all reachable, and numbered in reverse postorder.
+    pub function: Function,
+    /// An estimate of the longest that it runs without a poll. `None` where [`CountedLoops::Omit`] leaves no bound.
+    pub longest_gap: Option<Duration>,
+}
+
 /// Optimises the functions of one version of a program, on any number of threads.
 pub struct Optimizer {
     program: Program,
@@ -79,15 +89,14 @@ impl Optimizer {
         }
     }
 
-    /// The result's blocks are all reachable, and numbered in reverse postorder.
-    pub fn optimize(&self, id: FuncId) -> Function {
+    pub fn optimize(&self, id: FuncId) -> Optimized {
         Pipeline::new(self, self.template(id).function.clone()).finish(self.census.repeats(id))
     }
 
     /// Makes an entry at a loop's header, for on-stack replacement. `baseline` may be of an earlier version.
     ///
     /// The result's parameters are the listed baseline values, those that are live after the header's poll.
-    pub fn optimize_loop(&self, baseline: &Arc<Function>, header: Block) -> (Function, Vec<Value>) {
+    pub fn optimize_loop(&self, baseline: &Arc<Function>, header: Block) -> (Optimized, Vec<Value>) {
         let mut function = states::attach(&self.program, baseline);
         let values = states::enter_at(&mut function, header);
         (Pipeline::new(self, Pipeline::new(self, function).prepare()).finish(false), values)

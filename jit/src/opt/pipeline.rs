@@ -1,11 +1,15 @@
 //! The order of the passes. Each runs a bounded number of times, and debug builds verify the function after each.
 
+use std::time::Duration;
+
 use stillpoint_lang::mir::{self, Function, Program};
 
 use super::inline::{self, Allowance};
-use super::loops::{self, hoist, rotate, strips, unroll, version};
+use super::loops::{self, hoist, rotate, strips, unroll, version, widen};
 use super::ranges::{self, Intervals};
-use super::{Optimizer, barriers, cleanup, cost, escape, memory, selects, simplify, threading};
+use super::{
+    CountedLoops, Optimized, Optimizer, barriers, cleanup, cost, escape, gaps, memory, selects, simplify, threading,
+};
 
 /// Inlining shows which closure is called, which allows more inlining.
 const INLINE_ROUNDS: usize = 4;
@@ -38,31 +42,44 @@ impl<'a> Pipeline<'a> {
     }
 
     /// The rest. `repeats` tells whether the function may run many times.
-    pub fn finish(mut self, repeats: bool) -> Function {
-        let optimizing = self.optimizer.options.level > 0;
+    pub fn finish(mut self, repeats: bool) -> Optimized {
+        let Optimizer { options, census, .. } = self.optimizer;
+        let optimizing = options.level > 0;
         if optimizing {
             self.inline(repeats);
         }
-        if loops::has_loops(&self.function) {
-            let intervals = if optimizing {
-                self.optimize_loops(repeats)
-            } else {
-                self.pass("rotation", rotate::run);
-                self.tidy();
-                Intervals::default()
-            };
-            let policy = self.optimizer.options.counted_loops;
-            self.pass("strips", |_, function| strips::run(function, policy, &intervals));
-            if optimizing { self.simplify() } else { self.tidy() }
+        let has_loops = loops::has_loops(&self.function);
+        let mut growth = census.ration(LOOP_GROWTH);
+        let mut intervals = Intervals::default();
+        if has_loops && optimizing {
+            intervals = self.optimize_loops(repeats, &mut growth);
+        } else if has_loops {
+            self.pass("rotation", rotate::run);
+            self.tidy();
         } else if optimizing && repeats {
             self.ranges(true);
             self.selects();
+        }
+
+        let unpolled =
+            self.pass("strips", |program, function| strips::run(program, function, options.counted_loops, &intervals));
+        let enforce = options.counted_loops != CountedLoops::Omit;
+        let longest = self.pass("gaps", |program, function| gaps::run(program, function, &unpolled, enforce));
+        if has_loops && optimizing {
+            self.simplify();
+            if repeats || census.is_small() {
+                self.pass("widening", |program, function| widen::run(program, function, &intervals, &mut growth));
+                self.simplify();
+            }
+        } else if has_loops {
+            self.tidy();
         }
         if optimizing {
             self.pass("barriers", barriers::run);
         }
         cleanup::renumber_values(&mut self.function);
-        self.function
+        let longest_gap = (longest < u64::MAX).then(|| Duration::from_nanos(longest / (cost::MICROSECOND / 1000)));
+        Optimized { function: self.function, longest_gap }
     }
 
     fn inline(&mut self, repeats: bool) {
@@ -102,22 +119,21 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    fn optimize_loops(&mut self, repeats: bool) -> Intervals {
-        let mut growth = self.optimizer.census.ration(LOOP_GROWTH);
+    fn optimize_loops(&mut self, repeats: bool, growth: &mut usize) -> Intervals {
         self.hoist();
         self.ranges(false);
         self.pass("rotation", rotate::run);
         self.simplify();
         // The second time round, the loops that held the first ones are innermost.
         for _ in 0..2 {
-            if !self.pass("unrolling", |_, function| unroll::run(function, repeats, &mut growth)) {
+            if !self.pass("unrolling", |_, function| unroll::run(function, repeats, growth)) {
                 break;
             }
             self.simplify();
             self.scalars();
         }
         self.hoist();
-        if self.pass("versioning", |program, function| version::run(program, function, &mut growth)) {
+        if self.pass("versioning", |program, function| version::run(program, function, growth)) {
             self.simplify();
             self.hoist();
         }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
+
 use stillpoint_lang::mir::{
     Block, Const, FlowGraph, FrameState, Function, Inst, Liveness, Loops, Op, Point, PollKind, Program, Source,
     StateFrame, Terminator, Ty, Value,
@@ -41,28 +41,32 @@ pub fn enter_at(function: &mut Function, header: Block) -> Vec<Value> {
     let defs = Defs::new(function);
     let own = loops.headed_by(header).expect("on-stack replacement starts at a loop's header");
     for outer in std::iter::successors(loops[own].parent, |&id| loops[id].parent) {
+        // Its parameters get new names, since the entry takes the old ones.
+        let old = function.blocks[loops[outer].header].params.clone();
+        let new: Vec<Value> = old.iter().map(|&param| edit::twin(function, param)).collect();
         let data = &mut function.blocks[loops[outer].header];
         data.insts.truncate(1);
         data.insts[0].op = Op::Deoptimize;
         data.terminator = Terminator::Unreachable;
+        edit::substitute(&mut data.insts[0], &old, &new);
+        data.params = new;
     }
 
-    let poll = function.blocks[header].insts[0].clone();
-    let mut state = poll.state.expect("a header's poll has a state");
-    let live: Vec<Value> = state.frames[0].values.iter().map(|&(value, _)| value).collect();
+    let mut poll = function.blocks[header].insts[0].clone();
+    let mut live = Vec::new();
+    poll.for_each_operand(|&value| live.push(value));
     // A value from before the loop becomes a parameter under its own name, but a constant is made again.
     let is_remade = |value: Value| defs.block(value) == header || defs.constant(value).is_some();
     let params: Vec<Value> = live.iter().map(|&v| if is_remade(v) { edit::twin(function, v) } else { v }).collect();
     let param_of: FxHashMap<Value, Value> = live.iter().copied().zip(params.iter().copied()).collect();
-    state.for_each_operand_mut(|value| *value = param_of[value]);
+    edit::substitute(&mut poll, &live, &params);
 
     let entry = &mut function.blocks[Function::ENTRY];
     entry.params = params;
     entry.origin = poll.origin;
-    entry.insts =
-        vec![Inst { op: Op::Poll(PollKind::Entry), results: smallvec![], origin: poll.origin, state: Some(state) }];
+    entry.insts = vec![Inst { op: Op::Poll(PollKind::Entry), ..poll }];
     let constants = live.iter().filter_map(|&value| Some((value, defs.constant(value)?)));
-    entry.insts.extend(constants.map(|(value, constant)| edit::inst(Op::Const(constant), value, poll.origin)));
+    entry.insts.extend(constants.map(|(value, constant)| edit::inst(Op::Const(constant), value, entry.origin)));
 
     let header_params = function.blocks[header].params.clone();
     let mut emitter = Emitter { function, block: Function::ENTRY };

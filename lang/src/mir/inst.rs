@@ -154,6 +154,8 @@ pub enum Op {
     },
     /// A vector with this value in both lanes.
     Splat(Value),
+    /// A vector of these two lanes.
+    Pair(Value, Value),
     Lane(Value, u8),
     /// The same value, opaque to the optimiser.
     BlackBox(Value),

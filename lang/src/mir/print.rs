@@ -125,6 +125,7 @@ impl Printer<'_> {
             Op::Compare(op, a, b) => write!(f, "{} {a}, {b}", mnemonic(op)),
             Op::Select { condition, then, otherwise } => write!(f, "select {condition}, {then}, {otherwise}"),
             Op::Splat(a) => write!(f, "splat {a}"),
+            Op::Pair(a, b) => write!(f, "pair {a}, {b}"),
             Op::Lane(a, lane) => write!(f, "lane {a}, {lane}"),
             Op::BlackBox(a) => write!(f, "black_box {a}"),
             Op::Narrow(a) => write!(f, "narrow {a}"),

@@ -205,6 +205,7 @@ impl<'a> Verifier<'a> {
             }
             Op::Select { then, .. } => is(&[Bool, ty(then), ty(then)], &[ty(then)]),
             Op::Splat(_) => is(&[Int], &[Ty::IntX2]) || is(&[Float], &[Ty::FloatX2]),
+            Op::Pair(..) => is(&[Int, Int], &[Ty::IntX2]) || is(&[Float, Float], &[Ty::FloatX2]),
             Op::Lane(a, lane) => *lane < 2 && ty(a) != ty(a).lane() && results == [ty(a).lane()],
             Op::BlackBox(a) => results == [ty(a)],
             Op::Narrow(_) => is(&[Ref], &[Ref]),

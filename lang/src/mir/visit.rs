@@ -31,6 +31,7 @@ macro_rules! operand_visitors {
                     | Op::Throw(Fault::NegativeLength(a) | Fault::Message(a) | Fault::Error(a)) => visit(a),
                     Op::Binary(_, a, b)
                     | Op::Compare(_, a, b)
+                    | Op::Pair(a, b)
                     | Op::Store { object: a, value: b, .. }
                     | Op::Get { array: a, index: b, .. }
                     | Op::StringWord { string: a, index: b }

@@ -77,6 +77,10 @@ impl Census {
         self.closures.get(signature).map_or(&[], Vec::as_slice)
     }
 
+    pub fn is_small(&self) -> bool {
+        self.size <= SMALL_PROGRAM
+    }
+
     /// Shrinks an allowance of code in a large program, to keep its start-up short.
     pub fn ration(&self, allowance: usize) -> usize {
         allowance * SMALL_PROGRAM / self.size.clamp(SMALL_PROGRAM, 4 * SMALL_PROGRAM)

@@ -27,7 +27,7 @@ pub fn run(program: &Program, function: &mut Function) {
 
     let destination = |function: &Function, defs: &Defs, mut block: Block, inst: &Inst| {
         let effect = effect(program, &inst.op);
-        let is_cheap = cost::time(&inst.op) <= MAX_SPECULATED_TIME;
+        let is_cheap = cost::time(program, &inst.op) <= MAX_SPECULATED_TIME;
         while let Some(id) = nest.loops.innermost(block) {
             let mut invariant = writes[id].preserves(effect);
             inst.op.for_each_operand(|&value| invariant &= nest.is_invariant(id, defs, value));

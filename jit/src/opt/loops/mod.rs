@@ -5,7 +5,9 @@ pub mod hoist;
 pub mod rotate;
 pub mod strips;
 pub mod unroll;
+mod vector;
 pub mod version;
+pub mod widen;
 
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;

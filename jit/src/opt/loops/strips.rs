@@ -10,7 +10,9 @@
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
-use stillpoint_lang::mir::{Binary, Block, Compare, Edge, Function, LoopId, Op, PollKind, Terminator, Value};
+use stillpoint_lang::mir::{
+    Binary, Block, Compare, Edge, Function, Inst, LoopId, Op, PollKind, Program, Terminator, Value,
+};
 
 use super::Nest;
 use super::counter::{Counter, Stride, Strides, Test};
@@ -18,6 +20,7 @@ use crate::opt::CountedLoops;
 use crate::opt::cost::{self, MICROSECOND};
 use crate::opt::defs::Defs;
 use crate::opt::edit::{self, Emitter};
+use crate::opt::gaps::Unpolled;
 use crate::opt::ranges::Intervals;
 
 /// A shorter strip saves too few polls to pay for its own test.
@@ -31,37 +34,31 @@ enum Decision {
     EachTrip(PollKind),
 }
 
-pub fn run(function: &mut Function, policy: CountedLoops, intervals: &Intervals) {
+pub fn run(program: &Program, function: &mut Function, policy: CountedLoops, intervals: &Intervals) -> Unpolled {
     let nest = Nest::new(function);
     let defs = Defs::new(function);
-    let is_counted =
-        |function: &Function, id| function.blocks[nest.header(id)].insts[0].op == Op::Poll(PollKind::Counted);
     let mut siblings: FxHashMap<Option<LoopId>, u64> = FxHashMap::default();
     for id in nest.loops.ids().filter(|&id| !function.blocks[nest.header(id)].cold) {
         *siblings.entry(nest.loops[id].parent).or_default() += 1;
     }
 
-    // How long a trip of each loop may take without a poll, and the same for the loops outside any other.
-    let mut trip_times = own_times(function, &nest, &defs);
-    let mut unpolled: FxHashMap<Option<LoopId>, u64> = FxHashMap::default();
+    // How long a trip of each loop may take without a poll.
+    let mut trip_times = own_times(program, function, &nest, &defs);
     let mut decisions = Vec::new();
     for id in nest.loops.ids() {
         let parent = nest.loops[id].parent;
-        trip_times[id] += unpolled.get(&Some(id)).unwrap_or(&0);
-        let shares = if parent.is_some() { siblings.get(&parent).map_or(1, |&n| n.min(MAX_SHARES)) } else { 1 };
+        let shares = siblings.get(&parent).filter(|_| parent.is_some()).map_or(1, |&loops| loops.min(MAX_SHARES));
         let (trip, budget) = (trip_times[id], MICROSECOND / shares);
-        let before = unpolled.entry(parent).or_default();
-        if !is_counted(function, id) {
-            *before += trip;
-            continue;
-        }
         let counter = Counter::find(function, &nest, &defs, id);
-        let trips =
-            counter.and_then(|c| c.max_trips(intervals.bounds(&defs, c.start), intervals.bounds(&defs, c.bound)));
-        let total = trips.map_or(u64::MAX, |trips| trips.saturating_mul(trip));
+        let total = counter
+            .and_then(|counter| intervals.max_trips(&defs, &counter))
+            .map_or(u64::MAX, |trips| trips.saturating_mul(trip));
         let strip = 1 << (budget / trip).max(1).ilog2();
         let (decision, time) = match (policy, counter) {
-            (CountedLoops::Omit, _) => (Decision::Omit, 0),
+            _ if function.blocks[nest.header(id)].insts[0].op != Op::Poll(PollKind::Counted) => {
+                (Decision::EachTrip(PollKind::BackEdge), trip)
+            }
+            (CountedLoops::Omit, _) => (Decision::Omit, total),
             (CountedLoops::Poll, _) | (_, None) => (Decision::EachTrip(PollKind::BackEdge), trip),
             _ if total <= budget => (Decision::Omit, total),
             (_, Some(counter))
@@ -71,27 +68,26 @@ pub fn run(function: &mut Function, policy: CountedLoops, intervals: &Intervals)
             }
             _ => (Decision::EachTrip(PollKind::Strip), trip),
         };
-        // A long row of loops that each end within their first strip would add up, so now and then one polls first.
-        let polls_first = matches!(decision, Decision::Strips(..) | Decision::Omit) && *before + time > 4 * MICROSECOND;
-        *before = if polls_first { MICROSECOND + time } else { *before + time };
-        decisions.push((id, decision, polls_first));
+        if let Some(parent) = parent {
+            trip_times[parent] = trip_times[parent].saturating_add(time);
+        }
+        decisions.push((id, decision, time));
     }
 
-    for (id, decision, polls_first) in decisions {
+    let mut unpolled = Unpolled::default();
+    for (id, decision, time) in decisions {
         let header = nest.header(id);
-        if polls_first {
-            let starts = edit::args_to(function, nest.preheader(id), header).to_vec();
-            emit_poll(&mut Emitter { function, block: nest.preheader(id) }, header, &starts);
+        if let Decision::Strips(counter, length) = decision {
+            cut(function, &nest, id, counter, length as i64);
         }
-        match decision {
-            Decision::EachTrip(kind) => function.blocks[header].insts[0].op = Op::Poll(kind),
-            Decision::Omit => function.blocks[header].insts[0].state = None,
-            Decision::Strips(counter, length) => {
-                cut(function, &nest, id, counter, length as i64);
-                function.blocks[header].insts[0].state = None;
-            }
+        if let Decision::EachTrip(kind) = decision {
+            function.blocks[header].insts[0].op = Op::Poll(kind);
+        } else {
+            function.blocks[header].insts[0].state = None;
+            unpolled.insert(header, time);
         }
     }
+    unpolled
 }
 
 /// A cold loop is not worth the code, and a call on each trip polls anyway.
@@ -104,7 +100,7 @@ fn suits_strips(function: &Function, nest: &Nest, id: LoopId) -> bool {
 }
 
 /// The time of each loop's own blocks, without its inner loops.
-fn own_times(function: &Function, nest: &Nest, defs: &Defs) -> IndexVec<LoopId, u64> {
+fn own_times(program: &Program, function: &Function, nest: &Nest, defs: &Defs) -> IndexVec<LoopId, u64> {
     let mut times = index_vec![0; nest.loops.ids().len()];
     let strides: IndexVec<LoopId, Option<Strides>> = nest
         .loops
@@ -124,7 +120,7 @@ fn own_times(function: &Function, nest: &Nest, defs: &Defs) -> IndexVec<LoopId, 
                 Op::Load { object, .. } | Op::LayoutOf(object) | Op::Length(object) => varies(object),
                 _ => false,
             };
-            cost::time(op) + if scattered { cost::SCATTERED_ACCESS } else { 0 }
+            cost::time(program, op) + if scattered { cost::SCATTERED_ACCESS } else { 0 }
         };
         times[id] += 1 + function.blocks[block].all_insts().map(|inst| time(&inst.op)).sum::<u64>();
     }
@@ -134,10 +130,8 @@ fn own_times(function: &Function, nest: &Nest, defs: &Defs) -> IndexVec<LoopId, 
 /// Adds a poll that resumes at the header, with `args` for its parameters.
 fn emit_poll(emitter: &mut Emitter, header: Block, args: &[Value]) {
     let data = &emitter.function.blocks[header];
-    let passed: FxHashMap<Value, Value> = data.params.iter().copied().zip(args.iter().copied()).collect();
-    let mut poll = data.insts[0].clone();
-    poll.op = Op::Poll(PollKind::Strip);
-    poll.for_each_operand_mut(|value| *value = *passed.get(value).unwrap_or(value));
+    let mut poll = Inst { op: Op::Poll(PollKind::Strip), ..data.insts[0].clone() };
+    edit::substitute(&mut poll, &data.params, args);
     emitter.function.blocks[emitter.block].insts.push(poll);
 }
 

@@ -28,10 +28,13 @@ const MAX_ATTEMPTS: usize = 4;
 pub struct Intervals(IndexVec<Value, Interval>);
 
 impl Intervals {
-    /// The least and the greatest that a value can be, also one that was made after the analysis.
-    pub fn bounds(&self, defs: &Defs, value: Value) -> (i64, i64) {
-        let interval = self.0.get(value).unwrap_or(&Interval::FULL);
-        defs.int(value).map_or((interval.low, interval.high), |int| (int, int))
+    /// The most trips that a loop can make. It may use values that were made after the analysis.
+    pub fn max_trips(&self, defs: &Defs, counter: &Counter) -> Option<u64> {
+        let bounds = |value: Value| {
+            let interval = self.0.get(value).unwrap_or(&Interval::FULL);
+            defs.int(value).map_or((interval.low, interval.high), |int| (int, int))
+        };
+        counter.max_trips(bounds(counter.start), bounds(counter.bound))
     }
 }
 
