@@ -121,7 +121,7 @@ impl Shapes<'_> {
 
     /// The shape that a header names. A bad root or a missed barrier usually shows up here first.
     #[inline(always)]
-    pub fn of_header(self, header: u64) -> Shape {
+    fn of_header(self, header: u64) -> Shape {
         self.get(header as u32 >> LAYOUT_SHIFT).unwrap_or_else(|| corrupt_header(header))
     }
 
@@ -139,22 +139,58 @@ impl Shapes<'_> {
     /// Objects and fillers lie end to end from the start of `span` to at least its end.
     #[inline(always)]
     pub unsafe fn walk(self, span: Span, mut visit: impl FnMut(ObjRef, Shape)) -> usize {
-        let mut at = span.start;
+        let (mut at, mut recent) = (span.start, Recent::new(self));
         while at < span.end {
             // SAFETY: `at` is the start of an object or a filler, by the caller's contract and the steps below.
             unsafe {
                 let object = ObjRef::new_unchecked(at);
                 let header = object.header().load(Relaxed);
-                if header as u32 >> LAYOUT_SHIFT == FILLER {
+                if let Some(shape) = recent.record(header) {
+                    at += shape.bytes_of(object);
+                    visit(object, shape);
+                } else if header as u32 >> LAYOUT_SHIFT == FILLER {
                     at += (header >> 32) as usize;
                 } else {
-                    let shape = self.of_header(header);
+                    let shape = recent.look_up(header);
                     at += shape.bytes_of(object);
                     visit(object, shape);
                 }
             }
         }
         at
+    }
+}
+
+/// Shapes, and the last record among them that was looked up.
+///
+/// Neighbours tend to share a layout. Testing for that is a predicted branch, so the processor runs ahead to the
+/// object's fields and to the next object, where a look-up makes it wait for the header and then for the table.
+pub(crate) struct Recent<'a> {
+    pub shapes: Shapes<'a>,
+    header: u32,
+    bytes: u32,
+    refs: u64,
+}
+
+impl<'a> Recent<'a> {
+    #[inline(always)]
+    pub fn new(shapes: Shapes<'a>) -> Self {
+        Self { shapes, header: u32::MAX, bytes: 0, refs: 0 }
+    }
+
+    /// The shape that a header names, if it is that record's.
+    #[inline(always)]
+    pub fn record(&self, header: u64) -> Option<Shape> {
+        (header as u32 == self.header).then_some(Shape::Record { bytes: self.bytes, refs: self.refs })
+    }
+
+    #[inline(always)]
+    pub fn look_up(&mut self, header: u64) -> Shape {
+        let shape = self.shapes.of_header(header);
+        if let Shape::Record { bytes, refs } = shape {
+            (self.header, self.bytes, self.refs) = (header as u32, bytes, refs);
+        }
+        shape
     }
 }
 

@@ -10,7 +10,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::work::{Pace, Piece};
+use super::work::{Pace, Piece, STREAM_DISTANCE, prefetch};
 use crate::Roots;
 use crate::heap::State;
 use crate::object::{MARKED, ObjRef, WORD};
@@ -40,7 +40,7 @@ pub(super) struct Compacted {
 /// Everything here but `marked` and `base` is an offset into the old generation.
 struct Compactor<'a> {
     shapes: Shapes<'a>,
-    marks: &'a Marks,
+    marks: Marks<'a>,
     large: &'a LargeSpace,
     /// Where the old generation was when it was marked, and so where references point.
     marked: Span,
@@ -68,14 +68,18 @@ pub(super) unsafe fn compact(
     let base = old.span().start;
     let used = Span::at(old.used().start - base, old.used().len());
     let (start, settled) = match target {
-        Target::Bottom { dead_bytes } if used.start == 0 => (0, dense_prefix(&old.marks, used.end, dead_bytes)),
+        Target::Bottom { dead_bytes } if used.start == 0 => (0, dense_prefix(old.tables.marks(), used.end, dead_bytes)),
         Target::Bottom { .. } => (0, 0),
         Target::Offset(offset) => (offset, 0),
     };
-    let end = assign_destinations(&old.marks, Span { start: used.start.max(settled), end: used.end }, start + settled);
+    let end = assign_destinations(
+        old.tables.marks(),
+        Span { start: used.start.max(settled), end: used.end },
+        start + settled,
+    );
     let compactor = Compactor {
         shapes,
-        marks: &old.marks,
+        marks: old.tables.marks(),
         large,
         marked,
         base,
@@ -93,17 +97,17 @@ pub(super) unsafe fn compact(
         1
     };
     let objects_moved = compactor.objects_moved.into_inner();
-    old.marks.clear(used);
+    old.tables.clear(used);
     old.set_used(Span { start: base + start, end: base + end });
     Compacted { objects_moved, workers }
 }
 
-fn live_bytes_in_block(marks: &Marks, offset: usize) -> usize {
+fn live_bytes_in_block(marks: Marks<'_>, offset: usize) -> usize {
     marks.block(offset).live.load(Relaxed).count_ones() as usize * WORD
 }
 
 /// The end of the last region from the bottom that is mostly live and has at most `dead_bytes` dead up to it.
-fn dense_prefix(marks: &Marks, used: usize, dead_bytes: usize) -> usize {
+fn dense_prefix(marks: Marks<'_>, used: usize, dead_bytes: usize) -> usize {
     let (mut prefix, mut dead) = (0, 0);
     for end in (REGION_BYTES..=used).step_by(REGION_BYTES) {
         let blocks = (end - REGION_BYTES..end).step_by(BLOCK_BYTES);
@@ -118,7 +122,7 @@ fn dense_prefix(marks: &Marks, used: usize, dead_bytes: usize) -> usize {
 }
 
 /// Packs the live words of `moving` from `destination` on, and returns where they end.
-fn assign_destinations(marks: &Marks, moving: Span, mut destination: usize) -> usize {
+fn assign_destinations(marks: Marks<'_>, moving: Span, mut destination: usize) -> usize {
     for block in moving.start / BLOCK_BYTES..=moving.end / BLOCK_BYTES {
         marks.block(block * BLOCK_BYTES).destination.store(destination, Relaxed);
         destination += live_bytes_in_block(marks, block * BLOCK_BYTES);
@@ -196,10 +200,15 @@ impl Compactor<'_> {
         let mut objects = 0;
         // SAFETY: a run of marked words that begins at an object is live objects, end to end.
         let end = unsafe {
-            self.shapes.walk(self.addresses(run), |object, shape| {
-                objects += 1;
-                shape.for_each_slot(object, |slot| self.update(slot));
-            })
+            self.shapes.walk(
+                self.addresses(run),
+                #[inline(always)]
+                |object, shape| {
+                    prefetch(object.address() + STREAM_DISTANCE);
+                    objects += 1;
+                    shape.for_each_slot(object, |slot| self.update(slot));
+                },
+            )
         };
         (objects, end - self.base)
     }

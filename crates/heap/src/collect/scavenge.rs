@@ -13,12 +13,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::work::{Pace, Piece, Stack, Tracer, prefetch, trace};
+use super::work::{Pace, Piece, STREAM_DISTANCE, Stack, Tracer, prefetch, prefetch_object, trace};
 use crate::Roots;
 use crate::heap::State;
 use crate::mutator::Remembered;
 use crate::object::{AGED, CARD_SHIFT, FORWARDED, MARKED, ObjRef, UNLOGGED, WORD, YOUNG};
-use crate::shape::{Shapes, Slot, element_slots, fill};
+use crate::shape::{Recent, Shape, Shapes, Slot, element_slots, fill};
 use crate::space::{LargeSpace, Span};
 
 /// What a worker takes from a destination at once.
@@ -99,9 +99,16 @@ struct Shared<'a> {
     old: Destination,
 }
 
+/// A slot and the reference in it.
+#[derive(Clone, Copy)]
+struct Edge {
+    slot: Slot,
+    value: usize,
+}
+
 struct Scavenger<'a> {
     shared: &'a Shared<'a>,
-    shapes: Shapes<'a>,
+    recent: Recent<'a>,
     map: Map,
     /// Where objects still go to the survivor space from. Empty once that is full.
     ageing: Span,
@@ -194,7 +201,7 @@ impl<'a> Scavenger<'a> {
     fn new(shared: &'a Shared<'a>, pace: Pace) -> Self {
         Self {
             shared,
-            shapes: shared.shapes,
+            recent: Recent::new(shared.shapes),
             map: shared.map,
             ageing: shared.map.ageing,
             survivor_chunk: Span::default(),
@@ -241,25 +248,34 @@ impl<'a> Scavenger<'a> {
         self.findings.tally.sources += 1;
         // SAFETY: `Roots` gives valid slots.
         let value = unsafe { *slot };
-        if self.map.from.contains(value) {
-            // SAFETY: as above.
-            unsafe { *slot = self.evacuate::<false>(value) };
-        } else {
+        if !self.map.from.contains(value) {
             self.visit_unmoving(value);
+        } else if let Some(next) = self.evacuate::<false>(Edge { slot, value }) {
+            self.push(next);
         }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, edge: Edge) {
+        prefetch_object(edge.value);
+        self.stack.push(edge.slot as usize);
     }
 
     /// Queues whatever the reference in `slot` needs, and returns whether its object may stay young.
     #[inline(always)]
     fn visit(&mut self, slot: Slot) -> bool {
         // SAFETY: the slot lies in an object that this worker alone is scanning.
-        let value = unsafe { *slot };
-        if !self.map.from.contains(value) {
-            return self.visit_unmoving(value);
+        self.classify(Edge { slot, value: unsafe { *slot } }, Self::push)
+    }
+
+    /// Calls `defer` if the edge leads to from-space, and returns whether its object may stay young.
+    #[inline(always)]
+    fn classify(&mut self, edge: Edge, defer: impl FnOnce(&mut Self, Edge)) -> bool {
+        if !self.map.from.contains(edge.value) {
+            return self.visit_unmoving(edge.value);
         }
-        prefetch(value);
-        self.stack.push(slot as usize);
-        self.map.ageing.contains(value)
+        defer(self, edge);
+        self.map.ageing.contains(edge.value)
     }
 
     #[inline(always)]
@@ -286,43 +302,76 @@ impl<'a> Scavenger<'a> {
         stays_young
     }
 
-    /// Copies the object at `address`, unless that has been done, and returns where it now is.
+    /// Points an edge at the copy of its object, which it makes if need be. The copy's first edge into from-space is
+    /// returned and not pushed, which keeps memory out of the chain from one object to the next.
     #[inline(always)]
-    fn evacuate<const SHARED: bool>(&mut self, address: usize) -> usize {
-        // SAFETY: a reference into from-space leads to an object, of which only the header ever changes.
-        let (object, header_word) =
-            unsafe { (ObjRef::new_unchecked(address), ObjRef::new_unchecked(address).header()) };
-        let header = header_word.load(Relaxed);
-        if let Some(copy) = forwarding_address(header) {
-            return copy;
-        }
-        let shape = self.shapes.of_header(header);
-        // SAFETY: that is the object's shape.
-        let bytes = unsafe { shape.bytes_of(object) };
-        let (target, flags) = self.place(address, bytes);
-        let forwarded = target as u64 | u64::from(FORWARDED);
-        // SAFETY: `target` is `bytes` of this worker's own, in another space.
-        unsafe { copy_object(address, target, bytes) };
-        if !SHARED {
-            header_word.store(forwarded, Relaxed);
-        } else if let Err(winner) = header_word.compare_exchange(header, forwarded, Relaxed, Relaxed) {
-            // SAFETY: nothing refers to the spare copy.
-            unsafe { fill(Span::at(target, bytes)) };
-            return winner as usize - FORWARDED as usize;
-        }
-        self.findings.tally.objects += 1;
-        self.findings.tally.resurvived_bytes += if self.map.eden.contains(address) { 0 } else { bytes };
-        let mut refers_to_young = false;
-        // SAFETY: the copy is an object of this shape once it has its header, and it is old if it has the flag.
+    fn evacuate<const SHARED: bool>(&mut self, edge: Edge) -> Option<Edge> {
+        // SAFETY: a reference into from-space leads to an object, of which only the header ever changes, and this
+        // worker alone holds the slot.
         unsafe {
-            let copy = ObjRef::new_unchecked(target);
-            copy.header().store(header | u64::from(flags), Relaxed);
-            shape.for_each_slot(copy, |slot| refers_to_young |= self.visit(slot));
-            if refers_to_young && flags != 0 {
-                self.findings.remembered.add(copy);
+            let object = ObjRef::new_unchecked(edge.value);
+            let header = object.header().load(Relaxed);
+            if let Some(copy) = forwarding_address(header) {
+                *edge.slot = copy;
+                None
+            } else if let Some(shape) = self.recent.record(header) {
+                self.copy::<SHARED>(edge.slot, object, header, shape)
+            } else {
+                let shape = self.recent.look_up(header);
+                self.copy::<SHARED>(edge.slot, object, header, shape)
             }
         }
-        target
+    }
+
+    /// # Safety
+    /// `slot` is this worker's, and refers to `object` in from-space, which had that header and has that shape.
+    #[inline(always)]
+    unsafe fn copy<const SHARED: bool>(
+        &mut self,
+        slot: Slot,
+        object: ObjRef,
+        header: u64,
+        shape: Shape,
+    ) -> Option<Edge> {
+        let address = object.address();
+        // Objects that were allocated together are usually reached together.
+        prefetch(address + STREAM_DISTANCE);
+        // SAFETY: the caller's contract. `target` is `bytes` of this worker's own, in another space, and becomes an
+        // object of the same shape, which is old if it has the flag.
+        unsafe {
+            let bytes = shape.bytes_of(object);
+            let (target, flags) = self.place(address, bytes);
+            copy_object(address, target, bytes);
+            let forwarded = target as u64 | u64::from(FORWARDED);
+            if !SHARED {
+                object.header().store(forwarded, Relaxed);
+            } else if let Err(winner) = object.header().compare_exchange(header, forwarded, Relaxed, Relaxed) {
+                fill(Span::at(target, bytes));
+                *slot = winner as usize - FORWARDED as usize;
+                return None;
+            }
+            *slot = target;
+            let copy = ObjRef::new_unchecked(target);
+            copy.header().store(header | u64::from(flags), Relaxed);
+            self.findings.tally.objects += 1;
+
+            let (mut first, mut refers_to_young) = (None, false);
+            // Reading the original does not wait for the stores above.
+            shape.for_each_slot(
+                object,
+                #[inline(always)]
+                |original| {
+                    let edge = Edge { slot: (original as usize - address + target) as Slot, value: *original };
+                    refers_to_young |= self.classify(edge, |this, edge| {
+                        first.replace(edge).into_iter().for_each(|later| this.push(later))
+                    });
+                },
+            );
+            if flags != 0 && refers_to_young {
+                self.findings.remembered.add(copy);
+            }
+            first
+        }
     }
 
     /// Finds room for a copy of the object at `address`, and the flags that it will have there.
@@ -333,6 +382,9 @@ impl<'a> Scavenger<'a> {
                 Some(target) => return (target, 0),
                 None => self.ageing = Span::default(),
             }
+        }
+        if !self.map.eden.contains(address) {
+            self.findings.tally.resurvived_bytes += bytes;
         }
         let target = self.shared.old.allocate(&mut self.old_chunk, bytes);
         (target.expect("the old generation has addresses for every young object"), UNLOGGED)
@@ -345,7 +397,7 @@ impl<'a> Scavenger<'a> {
         let mut refers_to_young = false;
         match piece.elements() {
             Some(elements) => refers_to_young = self.scan_cards(object, elements),
-            None => piece.for_each_slot(self.shapes, |slot| refers_to_young |= self.visit(slot)),
+            None => piece.for_each_slot(self.shared.shapes, |slot| refers_to_young |= self.visit(slot)),
         }
         // SAFETY: pieces are made of live objects, and one with the flag is old.
         unsafe {
@@ -385,8 +437,8 @@ impl<'a> Scavenger<'a> {
         // SAFETY: with the chunks given back both ranges are walkable, and later copies land beyond them. Listed
         // large objects are in use.
         unsafe {
-            self.shapes.walk(old, |object, _| self.rescan_object(object, true));
-            self.shapes.walk(survivors, |object, _| self.rescan_object(object, false));
+            self.shared.shapes.walk(old, |object, _| self.rescan_object(object, true));
+            self.shared.shapes.walk(survivors, |object, _| self.rescan_object(object, false));
             for large in large.objects() {
                 let flags = large.object.flags().load(Relaxed);
                 if flags & (YOUNG | MARKED) != YOUNG {
@@ -417,13 +469,22 @@ impl Tracer for Scavenger<'_> {
     }
 
     #[inline(never)]
-    fn advance<const SHARED: bool>(&mut self, items: usize) {
-        for _ in 0..items {
-            let Some(item) = self.stack.pop() else { return };
-            match Piece::from_item(item) {
-                Some(piece) => self.scan(piece),
-                // SAFETY: any other item is a slot that refers to from-space, and this worker alone holds it.
-                None => unsafe { *(item as Slot) = self.evacuate::<SHARED>(*(item as Slot)) },
+    fn advance<const SHARED: bool>(&mut self, mut items: usize) {
+        while items > 0
+            && let Some(item) = self.stack.pop()
+        {
+            items -= 1;
+            if let Some(piece) = Piece::from_item(item) {
+                self.scan(piece);
+                continue;
+            }
+            // SAFETY: any other item is a slot that refers to from-space, and this worker alone holds it.
+            let mut edge = Edge { slot: item as Slot, value: unsafe { *(item as Slot) } };
+            while let Some(next) = self.evacuate::<SHARED>(edge) {
+                if items == 0 {
+                    return self.push(next);
+                }
+                (edge, items) = (next, items - 1);
             }
         }
     }

@@ -8,12 +8,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::work::prefetch;
+use super::work::{STREAM_DISTANCE, prefetch};
 use crate::heap::State;
 use crate::object::{MARKED, ObjRef, UNLOGGED};
 use crate::shape::Shapes;
-
-const PREFETCH_DISTANCE: usize = 1 << 10;
 
 /// Makes every object old where it lies, and leaves the young large ones marked.
 ///
@@ -37,7 +35,7 @@ pub(super) unsafe fn tenure(state: &mut State, shapes: Shapes<'_>) {
     // SAFETY: the old generation, which now includes eden, is walkable.
     unsafe {
         shapes.walk(walked, |object, _| {
-            prefetch(object.address() + PREFETCH_DISTANCE);
+            prefetch(object.address() + STREAM_DISTANCE);
             set_flags(object, UNLOGGED);
         })
     };

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::crew::{Crew, MAX_WORKERS, wait_until};
 use crate::ObjRef;
-use crate::object::{CARD_SHIFT, CARDED};
+use crate::object::{CARD_SHIFT, CARDED, WORD};
 use crate::shape::{Shapes, Slot, element_slots};
 
 /// Items between two looks at whether anybody is idle.
@@ -20,6 +20,8 @@ const STRIDE: usize = 256;
 /// A shorter stack is a list being followed, which a second thread would only slow.
 const MIN_SHARED_ITEMS: usize = 4;
 const FIRST_CAPACITY: usize = 256;
+/// How far to prefetch ahead of work that moves up through memory.
+pub(super) const STREAM_DISTANCE: usize = 1 << 10;
 
 /// When a trace goes parallel, and how far its stacks may grow.
 #[derive(Clone, Copy, Debug)]
@@ -129,6 +131,10 @@ impl Stack {
         } else {
             self.has_overflowed = true;
         }
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
     }
 
     #[inline(always)]
@@ -260,4 +266,11 @@ pub(super) fn prefetch(address: usize) {
         #[cfg(target_arch = "aarch64")]
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
+}
+
+/// Starts to load a small object, which may straddle two cache lines.
+#[inline(always)]
+pub(super) fn prefetch_object(address: usize) {
+    prefetch(address);
+    prefetch(address + 3 * WORD);
 }

@@ -54,13 +54,16 @@ impl Extents {
     fn map(&mut self, bytes: usize) -> Option<Span> {
         // What is cached did not fit, so it should not add to the peak.
         self.trim(self.dirty_bytes.saturating_sub(bytes));
-        let is_huge = bytes >= HUGE_PAGE || self.mapped_bytes >= 8 * HUGE_PAGE;
+        let is_busy = self.mapped_bytes >= 16 * HUGE_PAGE;
+        // The rest of a huge page is resident too, so round up to one only if that is little, or soon used.
+        let rounds_up =
+            if bytes < HUGE_PAGE { is_busy } else { bytes.next_multiple_of(HUGE_PAGE) - bytes < bytes / 16 };
         let span =
-            os::map(bytes.next_multiple_of(if is_huge { HUGE_PAGE } else { MIN_MAPPING_BYTES })).or_else(|| {
+            os::map(bytes.next_multiple_of(if rounds_up { HUGE_PAGE } else { MIN_MAPPING_BYTES })).or_else(|| {
                 self.trim(0);
                 os::map(bytes)
             })?;
-        os::advise_huge_pages(span, is_huge);
+        os::advise_huge_pages(span, true);
         self.mapped_bytes += span.len();
         Some(span)
     }

@@ -36,7 +36,7 @@ pub(crate) struct Region {
 }
 
 #[derive(Debug)]
-pub(crate) struct Marks {
+pub(crate) struct MarkTables {
     blocks: Mapping,
     regions: Mapping,
 }
@@ -65,7 +65,7 @@ fn bit_of(offset: usize) -> usize {
     offset % BLOCK_BYTES / WORD
 }
 
-impl Marks {
+impl MarkTables {
     pub fn new(capacity: usize) -> Option<Self> {
         let blocks = Mapping::new(table_bytes::<Block>(capacity, BLOCK_BYTES))?;
         Some(Self { blocks, regions: Mapping::new(table_bytes::<Region>(capacity, REGION_BYTES))? })
@@ -76,6 +76,12 @@ impl Marks {
             && self.regions.resize(table_bytes::<Region>(capacity, REGION_BYTES))
     }
 
+    #[inline(always)]
+    pub fn marks(&self) -> Marks<'_> {
+        // SAFETY: both kinds of entry are atomic integers and flags.
+        unsafe { Marks { blocks: table(&self.blocks), regions: table(&self.regions) } }
+    }
+
     /// Gets ready to mark `bytes` of objects.
     pub fn prepare(&mut self, bytes: usize) {
         if table_bytes::<Block>(bytes, BLOCK_BYTES) >= HUGE_PAGE {
@@ -83,18 +89,42 @@ impl Marks {
         }
     }
 
+    /// Zeroes the entries for `offsets`.
+    pub fn clear(&mut self, offsets: Span) {
+        let entries = |mapping: &Mapping, entry_bytes: usize, covered: usize| {
+            let first = mapping.span().start;
+            Span {
+                start: first + offsets.start / covered * entry_bytes,
+                end: first + (offsets.end / covered + 1) * entry_bytes,
+            }
+        };
+        let blocks = entries(&self.blocks, size_of::<Block>(), BLOCK_BYTES);
+        // SAFETY: the entries lie inside the tables, `&mut self` shows that nobody reads them, and all others are zero.
+        unsafe {
+            if blocks.len() < HUGE_PAGE || !self.blocks.release(self.blocks.span()) {
+                blocks.set_bytes(0);
+            }
+            entries(&self.regions, size_of::<Region>(), REGION_BYTES).set_bytes(0);
+        }
+    }
+}
+
+/// The tables, in a form that a worker can keep in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Marks<'a> {
+    blocks: &'a [Block],
+    regions: &'a [Region],
+}
+
+impl<'a> Marks<'a> {
     #[inline(always)]
-    pub fn block(&self, offset: usize) -> &Block {
-        // SAFETY: a block is two atomic integers.
-        let blocks = unsafe { table(&self.blocks) };
-        &blocks[offset / BLOCK_BYTES]
+    pub fn block(&self, offset: usize) -> &'a Block {
+        &self.blocks[offset / BLOCK_BYTES]
     }
 
     #[inline(always)]
-    pub fn region(&self, index: usize) -> &Region {
-        // SAFETY: a region is atomic integers and a flag.
-        let regions = unsafe { table(&self.regions) };
-        &regions[index]
+    pub fn region(&self, index: usize) -> &'a Region {
+        &self.regions[index]
     }
 
     #[inline(always)]
@@ -122,12 +152,22 @@ impl Marks {
         true
     }
 
+    #[cold]
     fn mark_overhang(&self, rest: Span) {
         for offset in (rest.start..rest.end).step_by(BLOCK_BYTES) {
             self.block(offset).live.fetch_or(bits(0, (rest.end - offset).min(BLOCK_BYTES) / WORD), Relaxed);
             if offset.is_multiple_of(REGION_BYTES) {
                 self.region(offset / REGION_BYTES).overhang_end.store(rest.end, Relaxed);
             }
+        }
+    }
+
+    /// Notes that the object at `offset` refers to the one at `target`, in a later region.
+    #[inline(always)]
+    pub fn note_reach(&self, offset: usize, target: usize) {
+        let reach = &self.region(offset / REGION_BYTES).reach;
+        if target / REGION_BYTES > reach.load(Relaxed) {
+            reach.fetch_max(target / REGION_BYTES, Relaxed);
         }
     }
 
@@ -163,25 +203,6 @@ impl Marks {
             if start < within.end {
                 visit(Span { start, end: within.start });
             }
-        }
-    }
-
-    /// Zeroes the entries for `offsets`.
-    pub fn clear(&mut self, offsets: Span) {
-        let entries = |mapping: &Mapping, entry_bytes: usize, covered: usize| {
-            let first = mapping.span().start;
-            Span {
-                start: first + offsets.start / covered * entry_bytes,
-                end: first + (offsets.end / covered + 1) * entry_bytes,
-            }
-        };
-        let blocks = entries(&self.blocks, size_of::<Block>(), BLOCK_BYTES);
-        // SAFETY: the entries lie inside the tables, `&mut self` shows that nobody reads them, and all others are zero.
-        unsafe {
-            if blocks.len() < HUGE_PAGE || !self.blocks.release(self.blocks.span()) {
-                blocks.set_bytes(0);
-            }
-            entries(&self.regions, size_of::<Region>(), REGION_BYTES).set_bytes(0);
         }
     }
 }

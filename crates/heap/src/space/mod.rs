@@ -12,7 +12,7 @@ pub(crate) use eden::Eden;
 pub(crate) use extents::Extents;
 pub(crate) use immortal::Immortals;
 pub(crate) use large::{LargeObject, LargeSpace};
-pub(crate) use marks::{BLOCK_BYTES, Marks, REGION_BYTES};
+pub(crate) use marks::{BLOCK_BYTES, MarkTables, Marks, REGION_BYTES};
 pub(crate) use old::OldSpace;
 pub(crate) use young::YoungSpace;
 

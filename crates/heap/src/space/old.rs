@@ -4,13 +4,13 @@
 //! We do not reserve the maximum size up front, which `ulimit -v` and many heaps in one process would not allow.
 //! A full collection rewrites every reference anyway, so it may let the kernel move the range in order to grow it.
 
-use super::{Marks, Span};
+use super::{MarkTables, Span};
 use crate::os::Mapping;
 
 #[derive(Debug)]
 pub(crate) struct OldSpace {
     mapping: Mapping,
-    pub marks: Marks,
+    pub tables: MarkTables,
     /// It starts at the bottom of the mapping, except under stress.
     used: Span,
     /// How many bytes of the mapping may be resident.
@@ -20,11 +20,11 @@ pub(crate) struct OldSpace {
 impl OldSpace {
     pub fn new(capacity: usize) -> Option<Self> {
         let mapping = Mapping::new(capacity)?;
-        let (marks, used) = (Marks::new(mapping.span().len())?, Span::at(mapping.span().start, 0));
-        Some(Self { mapping, marks, used, touched: 0 })
+        let (tables, used) = (MarkTables::new(mapping.span().len())?, Span::at(mapping.span().start, 0));
+        Some(Self { mapping, tables, used, touched: 0 })
     }
 
-    /// The whole mapping. Offsets in [`Marks`] count from its start.
+    /// The whole mapping. Offsets in [`MarkTables`] count from its start.
     pub fn span(&self) -> Span {
         self.mapping.span()
     }
@@ -51,9 +51,9 @@ impl OldSpace {
     pub fn resize(&mut self, capacity: usize) -> bool {
         let before = self.span();
         assert!(before.start + capacity >= self.used.end);
-        let resized = self.marks.resize(capacity) && self.mapping.resize(capacity);
+        let resized = self.tables.resize(capacity) && self.mapping.resize(capacity);
         if !resized {
-            self.marks.resize(before.len());
+            self.tables.resize(before.len());
         }
         self.used = Span::at(self.span().start + (self.used.start - before.start), self.used.len());
         self.touched = self.touched.min(self.span().len());
