@@ -160,7 +160,7 @@ impl Heap {
         let object_bytes = shape.bytes_for(|| length);
         let mut state = self.state.lock();
         // Finding the default limit reads files, which a short script should not pay for.
-        if object_bytes > MIN_HEAP_BYTES && object_bytes > state.policy.max_bytes() {
+        if object_bytes > MIN_HEAP_BYTES && object_bytes > self.max_bytes() {
             return Shortage::OutOfMemory;
         }
         let block_bytes = (card_bytes(shape, length) + object_bytes).next_multiple_of(os::page_size());

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::collect::Crew;
 use crate::mutator::Remembered;
-use crate::policy::Policy;
+use crate::policy::{MaxBytes, Policy};
 use crate::shape::ShapeTable;
 use crate::space::{Eden, Extents, Immortals, LargeSpace, OldSpace, Span, YoungSpace};
 use crate::stress::Stressor;
@@ -48,6 +48,7 @@ pub struct Heap {
     pub(crate) ordered_bytes: AtomicUsize,
     pub(crate) collections: AtomicU64,
     pub(crate) verifies: bool,
+    max_bytes: MaxBytes,
     pub(crate) state: Mutex<State>,
 }
 
@@ -99,6 +100,7 @@ impl Heap {
             ordered_bytes: AtomicUsize::new(0),
             collections: AtomicU64::new(0),
             verifies: options.verify,
+            max_bytes: MaxBytes::new(options.max_bytes),
             state: Mutex::new(state),
         })
     }
@@ -143,7 +145,7 @@ impl Heap {
 
     /// The most that objects may take.
     pub fn max_bytes(&self) -> usize {
-        self.state.lock().policy.max_bytes()
+        self.max_bytes.get()
     }
 
     /// How many collections there have been.

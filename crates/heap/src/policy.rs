@@ -7,6 +7,7 @@ use crate::os::{self, HUGE_PAGE};
 use crate::{MIN_HEAP_BYTES, Options};
 
 const MIB: usize = 1 << 20;
+const ADDRESS_SPACE_BYTES: usize = 1 << 47;
 
 /// Small enough to stay in cache, and big enough that an empty collection costs under 2% of filling it.
 const MIN_EDEN_BYTES: usize = MIB;
@@ -46,12 +47,33 @@ pub(crate) struct Survival {
     pub threads: usize,
 }
 
+/// The most that objects may take. The default is looked up late, as that reads files.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MaxBytes {
+    chosen: Option<usize>,
+}
+
+impl MaxBytes {
+    pub fn new(chosen: Option<usize>) -> Self {
+        Self { chosen: chosen.map(|bytes| bytes.clamp(MIN_HEAP_BYTES, ADDRESS_SPACE_BYTES)) }
+    }
+
+    pub fn get(self) -> usize {
+        self.chosen.unwrap_or_else(|| os::default_max_bytes().max(MIN_HEAP_BYTES))
+    }
+
+    /// The maximum, or a bound that costs nothing to find.
+    fn bound(self) -> usize {
+        self.chosen.unwrap_or(ADDRESS_SPACE_BYTES)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Policy {
     min_bytes: usize,
-    max_bytes: Option<usize>,
+    max_bytes: MaxBytes,
     saves_addresses: bool,
-    /// The most for eden, since the system refused addresses.
+    /// The most for eden, from what is known of the maximum and of the address space.
     eden_ceiling: usize,
 
     /// The size of eden that recent collections call for. It rises at once and decays slowly.
@@ -72,8 +94,8 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub fn new(options: &Options) -> Self {
-        let max_bytes = options.max_bytes.map(|bytes| bytes.clamp(MIN_HEAP_BYTES, 1 << 47));
-        let min_bytes = options.min_bytes.map_or(0, |bytes| bytes.min(max_bytes.unwrap_or_else(os::default_max_bytes)));
+        let max_bytes = MaxBytes::new(options.max_bytes);
+        let min_bytes = options.min_bytes.map_or(0, |bytes| bytes.min(max_bytes.get()));
         Self {
             min_bytes,
             max_bytes,
@@ -93,7 +115,7 @@ impl Policy {
     }
 
     pub fn max_bytes(&self) -> usize {
-        self.max_bytes.unwrap_or_else(|| os::default_max_bytes().max(MIN_HEAP_BYTES))
+        self.max_bytes.get()
     }
 
     pub fn min_bytes(&self) -> usize {
@@ -112,7 +134,7 @@ impl Policy {
 
     fn max_eden_bytes(&self) -> usize {
         let wanted = (self.threads.max(2) * EDEN_BYTES_PER_THREAD).max(self.live_bytes / LIVE_PER_EDEN);
-        wanted.max(self.min_bytes / 4).min(self.eden_ceiling).min(self.max_bytes.map_or(usize::MAX, |bytes| bytes / 4))
+        wanted.max(self.min_bytes / 4).min(self.eden_ceiling).min(self.max_bytes.bound() / 4)
     }
 
     /// The size of eden, if there is room.
@@ -141,7 +163,7 @@ impl Policy {
 
     fn capped(&self, capacity: usize) -> usize {
         // Twice the maximum, as stress keeps two copies of everything.
-        capacity.min(self.max_bytes.map_or(usize::MAX, |bytes| 2 * bytes + HUGE_PAGE)).next_multiple_of(HUGE_PAGE)
+        capacity.min(2 * self.max_bytes.bound() + HUGE_PAGE).next_multiple_of(HUGE_PAGE)
     }
 
     /// Huge pages make faults and misses rarer, but each costs 2 MiB and about 100 µs.
@@ -170,6 +192,7 @@ impl Policy {
     pub fn scavenged(&mut self, found: &Survival) {
         let eden_before = self.eden_bytes();
         self.threads = found.threads;
+        self.eden_ceiling = self.eden_ceiling.min(self.max_bytes() / 4);
         let work = found.eden_survived + found.aged_survived + found.sources * WORK_PER_SOURCE;
         self.demand = (work * EDEN_PER_WORK).min(eden_before * MAX_EDEN_GROWTH).max(self.demand / 8 * 7);
         self.demand = self.demand.min(self.max_eden_bytes());
