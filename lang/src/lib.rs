@@ -9,6 +9,7 @@ mod lower;
 pub mod mir;
 mod options;
 mod source;
+mod stack;
 mod syntax;
 pub mod typed;
 

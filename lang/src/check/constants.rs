@@ -9,6 +9,7 @@ use super::limits::MAX_CONSTANT_BYTES;
 use super::names::ConstId;
 use crate::diagnostics::Diagnostic;
 use crate::mir::{Binary, Ty, Unary, eval};
+use crate::stack::deeper;
 use crate::syntax::ast;
 use crate::typed::{ArithmeticOp, Body, Checked, CompareOp, Constant, ExprId, ExprKind, Operation, Type};
 
@@ -81,6 +82,10 @@ fn from_bits(ty: &Type, bits: u64) -> Constant {
 
 impl Folder<'_> {
     fn fold(&mut self, id: ExprId) -> Folded<Constant> {
+        deeper(|| self.dispatch(id))
+    }
+
+    fn dispatch(&mut self, id: ExprId) -> Folded<Constant> {
         let exprs = &self.body.exprs;
         let expr = &exprs[id];
         let mut unary = |op, operand| {

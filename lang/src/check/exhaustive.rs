@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use super::suggest::listing;
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
+use crate::stack::deeper;
 use crate::typed::{Checked, Constant, ExprId, MAX_TYPE_SIZE, Pattern, Type};
 
 /// Steps for any `match`, and for each of its arms.
@@ -96,7 +97,7 @@ impl<'p> Search<'p> {
         let count = self.constructors(&ty);
         let mut cases = Vec::new();
         if count != Some(groups.len()) {
-            let rest = self.missing(&others, columns, depth + 1)?;
+            let rest = deeper(|| self.missing(&others, columns, depth + 1))?;
             // If the rows that take anything here cover the rest, no constructor can have a gap.
             let Some(rest) = rest.first() else {
                 columns.push(ty);
@@ -137,7 +138,7 @@ impl<'p> Search<'p> {
             rows.push(fields.iter().try_fold(rest, |row, _| self.prepend(&Pattern::Wildcard, row))?);
         }
         columns.extend(fields.into_iter().rev());
-        let mut cases = self.missing(&rows, columns, depth + 1)?;
+        let mut cases = deeper(|| self.missing(&rows, columns, depth + 1))?;
         columns.truncate(outer);
         self.cells.truncate(cells);
         for case in &mut cases {

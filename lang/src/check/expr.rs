@@ -10,6 +10,7 @@ use super::resolve::Target;
 use super::suggest::{duplicate, listing};
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
+use crate::stack::deeper;
 use crate::syntax::ast::{self, ExprKind as Syntax, Name, Segment};
 use crate::syntax::{MAX_NESTING, too_deep};
 use crate::typed::{AdtKind, Closure, Constant, ExprId, ExprKind, Implementation, Part, Type};
@@ -36,8 +37,14 @@ impl<'s> Checker<'_, 's> {
             return self.poison(expr.span);
         }
         self.depth += 1;
+        let id = deeper(|| self.dispatch(expr, want));
+        self.depth -= 1;
+        id
+    }
+
+    fn dispatch(&mut self, expr: &ast::Expr<'s>, want: Want<'_>) -> ExprId {
         let span = expr.span;
-        let id = match &expr.kind {
+        match &expr.kind {
             Syntax::Unit => self.push(ExprKind::Unit, Type::Unit, span),
             Syntax::Nil => self.nil(span),
             Syntax::Literal(value) => self.push(ExprKind::Constant(value.clone()), value.ty(), span),
@@ -67,9 +74,7 @@ impl<'s> Checker<'_, 's> {
             Syntax::Try { body, error, handler } => self.try_catch(body, *error, handler, want, span),
             Syntax::Lock { object, body } => self.lock(object, body, want, span),
             Syntax::Error => self.poison(span),
-        };
-        self.depth -= 1;
-        id
+        }
     }
 
     fn nil(&mut self, span: Span) -> ExprId {

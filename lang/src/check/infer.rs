@@ -116,7 +116,7 @@ impl<'s> Checker<'_, 's> {
     fn learn(&mut self) -> bool {
         let mut progress = false;
         for (place, ty) in &self.lessons.stuck {
-            let ty = self.table.resolve(ty, &Type::Var(0)).unwrap_or(Type::Error);
+            let Some(ty) = self.table.resolve(ty, &Type::Var(0)) else { continue };
             if known_parts(&ty) > self.lessons.learned.get(place).map_or(0, known_parts) {
                 self.lessons.learned.insert(*place, ty);
                 progress = true;
@@ -152,6 +152,10 @@ impl<'s> Checker<'_, 's> {
                 }
                 _ => {}
             }
+        }
+        // A type that is too large to walk is treated as an error, so one must be reported.
+        if self.incomplete && errors.is_empty() && self.errors.is_empty() {
+            too_large.get_or_insert(self.exprs[root].span);
         }
         if let Some(span) = too_large {
             self.report_once(type_too_large(span));

@@ -48,7 +48,8 @@ impl Checker<'_, '_> {
             _ => error,
         };
         if let unknown @ Type::Var(_) = self.table.core(wanted).0
- && !self.table.all(found, |part| part != unknown) {
+            && !self.table.all(found, |part| part != unknown)
+        {
             error = error.help("a type cannot contain itself, except through a struct or an enum");
         }
         self.with_origin(error, source).maybe_help(self.remedy(Value { id: source, ..value }, found, wanted))
@@ -126,7 +127,11 @@ impl Checker<'_, '_> {
             (_, Type::Optional(_), _) if fits(found) => self.unwrap_help(value.span),
             (_, Type::Optional(_), Type::Bool) => format!("to test an optional, write `{x} != nil` or use `if let`"),
             (ExprKind::Constant(_), Type::Int, Type::Float) if x.parse::<i64>().is_ok() => format!("write `{x}.0`"),
-            (ExprKind::Constant(_), Type::Int | Type::Str, Type::Int | Type::Float | Type::Bool) if !x.starts_with(char::is_alphabetic) => return None,
+            (ExprKind::Constant(_), Type::Int | Type::Str, Type::Int | Type::Float | Type::Bool)
+                if !x.starts_with(char::is_alphabetic) =>
+            {
+                return None;
+            }
             (_, Type::Int, Type::Float) => format!("numbers never convert by themselves; write `{x} as float`"),
             (_, Type::Float, Type::Int) => format!("to drop the fraction, write `{x} as int`"),
             (_, Type::Bool, Type::Int) => format!("for 0 or 1, write `{x} as int`"),

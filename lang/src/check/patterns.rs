@@ -9,6 +9,7 @@ use super::resolve::Target;
 use super::suggest::{duplicate, plural};
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
+use crate::stack::deeper;
 use crate::syntax::ast::{self, Name, PatternKind, Segment};
 use crate::typed::{AdtKind, Constant, ExprId, ExprKind, LocalId, Pattern, Type};
 
@@ -110,7 +111,7 @@ impl<'s> Checker<'_, 's> {
     fn bind_loosely(&mut self, payload: &[ast::Pattern<'s>], head: Span, names: &mut Bindings<'s>) -> Option<Pattern> {
         self.incomplete = true;
         for pattern in payload {
-            self.pattern(pattern, &Type::Error, head, names);
+            deeper(|| self.pattern(pattern, &Type::Error, head, names));
         }
         None
     }
@@ -159,7 +160,7 @@ impl<'s> Checker<'_, 's> {
         let mut patterns = Vec::with_capacity(all.len());
         let mut sound = true;
         for alternative in all {
-            let pattern = self.pattern(alternative, ty, head, names);
+            let pattern = deeper(|| self.pattern(alternative, ty, head, names));
             let mut bound = std::mem::take(&mut names.bound);
             self.distinct(&mut bound);
             sound &= pattern.is_some();
@@ -232,7 +233,7 @@ impl<'s> Checker<'_, 's> {
             return self.bind_loosely(payload, head, names);
         }
         let payload: Vec<_> =
-            payload.iter().zip(&types).map(|(inner, ty)| self.pattern(inner, ty, head, names)).collect();
+            payload.iter().zip(&types).map(|(inner, ty)| deeper(|| self.pattern(inner, ty, head, names))).collect();
         Some(present(Pattern::Variant { index, payload: payload.into_iter().collect::<Option<_>>()? }, layers?))
     }
 }

@@ -231,6 +231,7 @@ impl<'c, 's> Checker<'c, 's> {
                 .find_map(|name| written(name))
                 .map(|ours| format!("write `.{ours}`")))
             .or_else(|| member_habit(text).filter(|_| called && fields.is_empty()).map(String::from))
+            .or_else(|| self.other_impls(ty, text))
             .or_else(|| self.nearest(text, fields.iter().chain(&methods).copied()))
             .or_else(|| match ty {
                 Type::Param(_) => Some("a type parameter can only be compared with `==`, hashed and printed".into()),
@@ -245,7 +246,8 @@ impl<'c, 's> Checker<'c, 's> {
     fn other_impls(&self, ty: &Type, name: &str) -> Option<String> {
         let visible = self.program.names.methods(ty, name).iter().filter(|&&id| self.view.sees_method(id));
         let functions = visible.map(|&id| &self.program.functions[id]);
-        let owners: Vec<_> = functions.filter_map(|f| Some(self.program.type_name(f.owner.as_ref()?, &f.generics))).collect();
+        let owners: Vec<_> =
+            functions.filter_map(|f| Some(self.program.type_name(f.owner.as_ref()?, &f.generics))).collect();
         (!owners.is_empty()).then(|| format!("it exists only for {}", listing(owners)))
     }
 

@@ -147,7 +147,8 @@ impl Checker<'_, '_> {
     }
 
     fn inside(&self, module: Option<SourceId>) -> String {
-        let name = |source: &crate::Source| if source.module.is_empty() { &source.file.name } else { &source.module }.clone();
+        let name =
+            |source: &crate::Source| if source.module.is_empty() { &source.file.name } else { &source.module }.clone();
         module.map_or(String::new(), |module| format!(" in `{}`", name(&self.program.sources[module])))
     }
 

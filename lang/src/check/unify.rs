@@ -111,6 +111,7 @@ impl Table {
                 self.link(a, b);
                 true
             }
+            (Type::Never, ty) | (ty, Type::Never) => matches!(ty, Type::Never | Type::Error),
             (Type::Var(var), ty) | (ty, Type::Var(var)) => {
                 let finite = self.all(&ty, |part| *part != Type::Var(var));
                 if finite {

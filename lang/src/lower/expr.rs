@@ -75,7 +75,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
 
     pub fn expr(&mut self, expr: ExprId) -> Option<Val> {
         let outer = std::mem::replace(&mut self.b.span, self.body.exprs[expr].span);
-        let outcome = self.dispatch(expr);
+        let outcome = crate::stack::deeper(|| self.dispatch(expr));
         self.b.span = outer;
         outcome.filter(|_| self.body.exprs[expr].ty != Type::Never)
     }

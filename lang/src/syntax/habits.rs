@@ -11,14 +11,18 @@ pub fn unexpected(parser: &Parser<'_, '_>, wanted: &str) -> Diagnostic {
     let found = match parser.token.kind {
         Kind::UnclosedString => return unclosed_string(span),
         Kind::UnclosedComment => {
-            return Diagnostic::new("unclosed-comment", Span { end: span.start + 2, ..span }, "this comment is never closed")
-                .help("comments nest, so each `/*` needs its own `*/`");
+            return Diagnostic::new(
+                "unclosed-comment",
+                Span { end: span.start + 2, ..span },
+                "this comment is never closed",
+            )
+            .help("comments nest, so each `/*` needs its own `*/`");
         }
         Kind::NestedString => {
             return Diagnostic::new("interpolation", span, "an interpolation cannot hold a string literal")
                 .help("put the inner string in a variable first; for a plain brace, write `\\{`");
         }
-        Kind::Unknown => return unknown_character(span, text),
+        Kind::Unknown => return unknown_character(parser, span, text),
         Kind::End if parser.in_interpolation => "the end of the interpolation".into(),
         Kind::End => {
             let span = parser.span_of(parser.previous).after();
@@ -37,12 +41,13 @@ pub fn unclosed_string(string: Span) -> Diagnostic {
     Diagnostic::new("unclosed-string", Span { end: string.start + 1, ..string }, "this string is never closed")
 }
 
-fn unknown_character(span: Span, text: &str) -> Diagnostic {
+fn unknown_character(parser: &Parser<'_, '_>, span: Span, text: &str) -> Diagnostic {
     let character = text.chars().next().unwrap_or_default();
     let help = match character {
         '\'' | '`' => Some("strings, also of one character, go in double quotes: \"a\""),
         '“' | '”' | '‘' | '’' => Some("this is a typographic quote; strings go in plain ones: \"a\""),
         '#' => Some("comments start with `//`, and attributes with `@`"),
+        '\\' if parser.in_interpolation => Some("an interpolation cannot hold a string; put it in a variable first"),
         '~' => Some("`!` flips the bits of an `int`"),
         '−' | '–' | '—' => Some("this is a typographic dash; the minus sign is `-`"),
         '$' => Some("names need no `$`; in a string, write \"{name}\""),

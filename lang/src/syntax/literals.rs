@@ -57,7 +57,9 @@ impl<'s> Parser<'s, '_> {
         let span = self.bump();
         let text = &self.lexer.text[..span.end as usize - 1];
         let mut at = span.start as usize + 1;
-        if self.follows_no_value() && let Some(length) = text[at..].find('\n') {
+        if self.follows_no_value()
+            && let Some(length) = text[at..].find('\n')
+        {
             // Strings may span lines, so one that lacks its closing quote ends at the next string's opening one.
             self.lexer.at = at + length;
             self.previous.end = self.lexer.at as u32;

@@ -5,9 +5,9 @@ use super::habits;
 use super::lexer::{Kind, Lexer, Token};
 use crate::diagnostics::Diagnostic;
 use crate::source::{SourceId, Span};
+use crate::stack::deeper;
 
-/// How deep expressions, blocks, types and patterns may nest. Every later stage recurses over them, and must fit in
-/// a 2 MiB stack.
+/// How deep expressions, blocks, types and patterns may nest. Every later stage recurses over them.
 pub const MAX_NESTING: u32 = 256;
 
 pub fn too_deep(span: Span) -> Diagnostic {
@@ -172,7 +172,7 @@ impl<'s, 'e> Parser<'s, 'e> {
             return Err(failed);
         }
         self.nesting += 1;
-        let result = rule(self);
+        let result = deeper(|| rule(self));
         self.nesting -= 1;
         result
     }
