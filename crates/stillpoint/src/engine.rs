@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stillpoint_lang::{Entry, Roots, SourceFile};
+use stillpoint_lang::mir::FuncId;
+use stillpoint_lang::{Entry, Roots, SourceFile, ValueType};
 
 use crate::script::Script;
 use crate::vm::threads::{Body, Failure};
@@ -18,7 +19,39 @@ pub struct Engine {
     pub(crate) vm: Arc<Vm>,
 }
 
+/// A function of the script that the host can call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Export {
+    /// `area`, or `Square::new` for a method.
+    pub name: Arc<str>,
+    /// Whether it is a `fn()`, which [`Engine::run`] takes.
+    pub is_runnable: bool,
+}
+
 impl Engine {
+    /// Checks a script whose functions the host will call. It needs no `main`.
+    pub fn load(source: SourceFile, config: Config) -> Result<Self, Error> {
+        Self::with_entry(source, Entry::Library, Roots::All, config)
+    }
+
+    /// The functions and methods of the script's own file that have no type parameters, in source order.
+    pub fn exports(&self) -> Vec<Export> {
+        let export = |it: &stillpoint_lang::Export| Export {
+            name: it.name.clone(),
+            is_runnable: it.params.is_empty() && it.result == ValueType::Unit,
+        };
+        self.vm.latest().script.loaded.functions.iter().map(export).collect()
+    }
+
+    /// Runs a `fn()` as [`Self::run_main`] runs `main`.
+    pub fn run(&self, name: &str) -> Result<(), Error> {
+        let is_wanted =
+            |it: &&stillpoint_lang::Export| *it.name == *name && it.params.is_empty() && it.result == ValueType::Unit;
+        let id = self.vm.latest().script.loaded.functions.iter().find(is_wanted).map(|it| it.id);
+        self.run_as_main(id.ok_or_else(|| Error::NoSuchFunction(name.into()))?)
+    }
+
     /// Checks a script that has a `main`.
     pub fn new(source: SourceFile, config: Config) -> Result<Self, Error> {
         Self::with_entry(source, Entry::Main, Roots::Main, config)
@@ -41,8 +74,12 @@ impl Engine {
     /// Runs `main` on a thread of its own, until it ends or the script is halted. Other threads of the script go on
     /// until the engine is dropped. Whatever was printed has been written when this returns.
     pub fn run_main(&self) -> Result<(), Error> {
+        let main = self.vm.latest().script.loaded.main;
+        self.run_as_main(main.ok_or_else(|| Error::NoSuchFunction("main".into()))?)
+    }
+
+    fn run_as_main(&self, main: FuncId) -> Result<(), Error> {
         let (vm, version) = (&self.vm, self.vm.latest());
-        let main = version.script.loaded.main.ok_or_else(|| Error::System("the script has no `main`".into()))?;
         if vm.config.tier == Tier::Jit {
             vm.compile(&version, &[main], true)?;
         }

@@ -10,7 +10,7 @@ mod script;
 mod vm;
 
 pub use config::{Capability, Config, CountedLoops, MethodPolls, Poll, Sink, Stress, Suspend, Tier};
-pub use engine::Engine;
+pub use engine::{Engine, Export};
 pub use error::{Error, Location, ScriptError, Trace};
 pub use events::{Collection, Event, Observer, Sighting, Stop};
 pub use listing::{ListedFunction, Listing};
