@@ -3,8 +3,12 @@
 mod cli;
 mod commands;
 mod dumps;
+mod logs;
 mod options;
+mod output_file;
 mod report;
+mod statistics;
+mod text;
 
 use std::process::ExitCode;
 

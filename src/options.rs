@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
@@ -130,6 +131,11 @@ fn stack_size(text: &str) -> Result<usize, String> {
     Some(size(text)?)
         .filter(|&bytes| bytes >= SMALLEST_STACK)
         .ok_or_else(|| format!("a stack needs at least {}k", SMALLEST_STACK >> 10))
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| "expected a time above zero, with its unit, such as `100us`, `500ms` or `2s`".into())
 }
 
 /// Reads a script, from standard input where the path is `-`.

@@ -16,6 +16,7 @@ mod stack;
 mod stub;
 mod sync;
 mod thread;
+mod totals;
 
 pub use code::{CodeAddress, Registration, register};
 pub use context::{offsets, safe_region};
@@ -25,6 +26,7 @@ pub use runtime::{Config, PollMode, Runtime, Suspend};
 pub use stack::{Frames, Resumed, StackFrame, Unwound};
 pub use stub::{Outcome, Stub, StubFunction, park};
 pub use thread::{Attachment, Sample, Thread, ThreadHandle};
+pub use totals::{OperationTotals, Spent};
 
 /// What the stub macros expand to.
 #[doc(hidden)]

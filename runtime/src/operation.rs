@@ -241,6 +241,7 @@ impl<L: Send> Runtime<L> {
             held.turn.released = start + event.stopped;
             held.turn.owed = if awaited == 0 { Duration::ZERO } else { event.stopped.min(SHORTEST_RUN) };
         }
+        self.0.totals.add(&event);
         if let Some(observer) = &config.observer {
             observer.on_event(&event);
         }

@@ -18,6 +18,7 @@ use crate::os::{self, PollPage};
 use crate::protocol::{Member, Rendezvous};
 use crate::signals;
 use crate::thread::{Attachment, Identity, Thread, ThreadHandle};
+use crate::totals::{OperationTotals, Totals};
 
 /// The stack that is kept from compiled code for Rust, signals and operations, or half of a smaller stack.
 const STACK_RESERVE: usize = 256 << 10;
@@ -68,6 +69,7 @@ pub(crate) struct Shared<L> {
     pub config: Config,
     pub poll_page: PollPage,
     pub rendezvous: Arc<Rendezvous>,
+    pub totals: Totals,
     /// Fair, so that neither a stream of stops nor a stream of new threads starves the other.
     turn: FairMutex<Turn<L>>,
 }
@@ -112,7 +114,13 @@ impl<L: Send> Runtime<L> {
         }
         let turn = Turn { threads: BTreeMap::new(), next_id: 0, released: Instant::now(), owed: Duration::ZERO };
         let rendezvous = Arc::new(Rendezvous::new(os::cores()));
-        Ok(Self(Arc::new(Shared { config, poll_page: PollPage::new()?, rendezvous, turn: FairMutex::new(turn) })))
+        Ok(Self(Arc::new(Shared {
+            config,
+            poll_page: PollPage::new()?,
+            rendezvous,
+            totals: Totals::default(),
+            turn: FairMutex::new(turn),
+        })))
     }
 
     /// Attaches the calling thread, in a safe region. Operations see `local` from now until the attachment is dropped.
@@ -141,6 +149,11 @@ impl<L: Send> Runtime<L> {
     /// The threads that are attached now, in order of attachment.
     pub fn threads(&self) -> Vec<ThreadHandle<L>> {
         self.take_turn().turn.threads.values().cloned().collect()
+    }
+
+    /// What each kind of operation has cost so far. Unlike the other methods, this never waits for one.
+    pub fn totals(&self) -> Vec<OperationTotals> {
+        self.0.totals.read()
     }
 
     pub(crate) fn detach(&self, thread: &Thread<L>) {

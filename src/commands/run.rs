@@ -5,9 +5,10 @@ use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
 use clap::Args;
-use stillpoint::{Engine, Error, SourceFile};
+use stillpoint::{Config, Engine, Error, SourceFile};
 
 use crate::dumps::DumpOptions;
+use crate::logs::{LogOptions, Logs};
 use crate::options::{EngineOptions, Format, read_script};
 use crate::report;
 
@@ -38,24 +39,35 @@ struct RunOptions {
     dumps: DumpOptions,
     #[command(flatten)]
     engine: EngineOptions,
+    #[command(flatten)]
+    logs: LogOptions,
 }
 
 pub fn run(run: Run) -> Result<ExitCode, Error> {
     let mut config = run.options.engine.config();
     config.args = run.script[1..].iter().map(|arg| arg.to_string_lossy().into()).collect();
-    execute(Engine::new(read_script(run.script[0].as_ref())?, config)?, &run.options)
+    let source = read_script(run.script[0].as_ref())?;
+    logged(config, |config| Engine::new(source, config), &run.options)
 }
 
 pub fn eval(eval: Eval) -> Result<ExitCode, Error> {
-    execute(
-        Engine::for_expression(SourceFile::new("<eval>", eval.expression), eval.options.engine.config())?,
-        &eval.options,
-    )
+    let source = SourceFile::new("<eval>", eval.expression);
+    logged(eval.options.engine.config(), |config| Engine::for_expression(source, config), &eval.options)
 }
 
-fn execute(engine: Engine, options: &RunOptions) -> Result<ExitCode, Error> {
+fn logged(
+    mut config: Config,
+    load: impl FnOnce(Config) -> Result<Engine, Error>,
+    options: &RunOptions,
+) -> Result<ExitCode, Error> {
+    let logs = Logs::open(&options.logs, &mut config)?;
     // The process ends when `main` does, without waiting for the script's other threads.
-    let engine = ManuallyDrop::new(engine);
+    let engine = load(config).map(ManuallyDrop::new).inspect_err(|_| _ = logs.close(None))?;
+    let outcome = execute(&engine, options);
+    logs.close(Some(&engine)).and(outcome)
+}
+
+fn execute(engine: &Engine, options: &RunOptions) -> Result<ExitCode, Error> {
     if options.dumps.any() {
         report::note(&options.dumps.render(&engine.listing(&options.dumps.functions)?, options.format));
     }

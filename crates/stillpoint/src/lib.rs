@@ -1,6 +1,7 @@
 //! Embed Still: fast scripts that you can stop, limit and call from many threads.
 
 mod config;
+mod diagnose;
 mod engine;
 mod error;
 mod events;
@@ -10,6 +11,7 @@ mod script;
 mod vm;
 
 pub use config::{Capability, Config, CountedLoops, MethodPolls, Poll, Sink, Stress, Suspend, Tier};
+pub use diagnose::{OperationTotals, Spent, Statistics};
 pub use engine::{Engine, Export};
 pub use error::{Error, Location, ScriptError, Trace};
 pub use events::{Collection, Event, Observer, Sighting, Stop};

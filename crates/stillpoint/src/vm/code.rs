@@ -59,6 +59,11 @@ pub struct CodeCache {
 }
 
 impl CodeCache {
+    /// How many functions it holds, and their bytes.
+    pub fn size(&self) -> (usize, usize) {
+        size_of_units(&self.units.lock())
+    }
+
     pub fn has_old_generations(&self) -> bool {
         let current = self.generation.load(Relaxed);
         self.units.lock().iter().any(|unit| unit.generation != current)
@@ -152,8 +157,7 @@ impl Vm {
     /// Not for a running thread, or a stop.
     pub fn free_code(&self, units: Vec<Unit>) {
         if !units.is_empty() {
-            let functions = units.iter().map(|unit| unit.loaded.map.functions().len()).sum();
-            let bytes = units.iter().map(|unit| unit.loaded.map.range().len()).sum();
+            let (functions, bytes) = size_of_units(&units);
             drop(units);
             self.emit(|| Event::CodeFlushed { functions, bytes });
         }
@@ -201,6 +205,11 @@ impl Order<'_> {
         let has_loop = entries.len() > callable + usize::from(is_new_adapter);
         Ok((has_loop.then(|| entries[callable]), adapter))
     }
+}
+
+fn size_of_units(units: &[Unit]) -> (usize, usize) {
+    let maps = units.iter().map(|unit| &unit.loaded.map);
+    (maps.clone().map(|map| map.functions().len()).sum(), maps.map(|map| map.range().len()).sum())
 }
 
 fn signature(function: &mir::Function, params: &[Value]) -> Signature {
