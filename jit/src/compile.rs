@@ -16,6 +16,7 @@ use crate::abi::{self, Helper, Statics};
 use crate::info::FunctionInfo;
 use crate::lower::{self, Callee, import_helper};
 use crate::opt::{self, Optimized, Optimizer};
+use crate::planted::PlantedFault;
 use crate::target::Target;
 
 /// A frame is allocated before the stack is checked, so it must fit in the room that is kept below the limit.
@@ -34,6 +35,8 @@ pub struct Options {
     pub method_polls: MethodPolls,
     /// Keeps each function's MIR and Cranelift IR, for dumps.
     pub keep_listings: bool,
+    #[doc(hidden)]
+    pub planted_fault: Option<PlantedFault>,
 }
 
 /// Why a function has no machine code.
@@ -251,12 +254,13 @@ impl Job<'_> {
     /// `found` hears of the callees before the slow part begins.
     fn compile(
         &self,
-        Optimized { function: mir, longest_gap }: Optimized,
+        Optimized { function: mut mir, longest_gap }: Optimized,
         start: Instant,
         context: &mut Context,
         found: impl FnOnce(&[FuncId]),
     ) -> Result<CompiledFunction, Error> {
         let options = &self.compiler.options;
+        options.planted_fault.inspect(|fault| fault.spoil_mir(&mut mir));
         let lower::Lowered { mut func, annotations, info, references, needs } =
             lower::lower(self.program, &mir, self.statics, self.compiler);
         found(&needs);
@@ -274,7 +278,8 @@ impl Job<'_> {
         let clif = before.map(|before| [before, func.to_string()]);
         context.clear();
         context.func = func;
-        let code = self.compiler.generate(&mir.name, context, &plan)?;
+        let mut code = self.compiler.generate(&mir.name, context, &plan)?;
+        options.planted_fault.inspect(|fault| fault.spoil_map(&mut code.finished.map));
         let listings = clif.map(|clif| {
             let names =
                 references.iter().rev().filter_map(|(lowered, value)| Some((*lowered, mir.names.get(value)?.clone())));

@@ -11,10 +11,13 @@ pub mod dump;
 mod info;
 mod lower;
 pub mod opt;
+mod planted;
 mod target;
 
 pub use adapter::Adapter;
 pub use code::{Bundle, Imports, Loaded};
 pub use compile::{COMPILER_STACK_BYTES, CompiledFunction, Compiler, Error, Job, Listings, MAX_FRAME_BYTES, Options};
 pub use info::{FunctionInfo, Purpose, Site, SiteState};
+#[doc(hidden)]
+pub use planted::PlantedFault;
 pub use target::{Architecture, Target};

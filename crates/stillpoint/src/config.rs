@@ -13,6 +13,7 @@ pub use stillpoint_stackmaps::MethodPolls;
 use stillpoint_stackmaps::PollStyle;
 
 use crate::events::Observer;
+use crate::{PlantedFault, PollStress};
 
 /// How running code notices that it is to stop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,6 +68,10 @@ pub struct Config {
     pub max_threads: usize,
     pub gc_stress: Stress,
     pub verify_heap: bool,
+    #[doc(hidden)]
+    pub poll_stress: Option<PollStress>,
+    #[doc(hidden)]
+    pub planted_fault: Option<PlantedFault>,
 
     pub capabilities: Vec<Capability>,
     /// Whether `import` may read files beside the script.
@@ -97,6 +102,8 @@ impl Default for Config {
             max_threads: 30_000,
             gc_stress: Stress::Off,
             verify_heap: false,
+            poll_stress: None,
+            planted_fault: None,
             capabilities: Vec::new(),
             imports: false,
             args: Vec::new(),
@@ -127,6 +134,7 @@ impl Config {
                 Poll::None => PollStyle::None,
             },
             method_polls: self.method_polls,
+            planted_fault: self.planted_fault,
             ..Default::default()
         }
     }

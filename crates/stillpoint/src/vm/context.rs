@@ -20,6 +20,8 @@ use crate::{Error, Event};
 pub const INTERRUPT: u32 = 1 << 0;
 /// The request to deoptimise the frames of an older version, at the first place where that can be done.
 pub const LEAVE_OLD_CODE: u32 = 1 << 1;
+/// The request to collect at every poll, for tests.
+pub const STRESS_POLLS: u32 = 1 << 7;
 
 /// What a thread that is in a safe region is waiting for.
 #[derive(Clone, Default)]
@@ -61,6 +63,7 @@ pub struct Local {
     pub handed_over: bool,
     /// For natives that build short texts.
     pub scratch: String,
+    pub stressed_polls: u32,
 }
 
 // SAFETY: the pointers lead to the engine, to its current version and into `locks`, none of which is tied to a thread.
@@ -106,6 +109,7 @@ impl Vm {
             halting: None,
             handed_over: false,
             scratch: String::new(),
+            stressed_polls: 0,
         };
         let attachment = self.runtime.attach(name, local);
         let attachment = attachment.map_err(|error| Error::System(format!("cannot attach a thread: {error}")))?;
@@ -118,6 +122,9 @@ impl Vm {
             cx.local().data.closures = cx.version().closures.as_ptr();
             cx.make_spare_error();
         });
+        if self.config.poll_stress.is_some() {
+            attached.handle().request(STRESS_POLLS);
+        }
         Ok(attached)
     }
 }
@@ -247,6 +254,9 @@ impl<'a> Cx<'a> {
     #[cold]
     pub fn answer_poll(&mut self) -> Result<(), Thrown> {
         self.thread.poll();
+        if self.thread.requests() & STRESS_POLLS != 0 {
+            self.stress_poll();
+        }
         self.serve_requests()
     }
 

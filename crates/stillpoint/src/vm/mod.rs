@@ -19,6 +19,7 @@ mod memory;
 mod monitor;
 mod observe;
 pub mod output;
+pub mod poll_stress;
 mod reload;
 pub mod roots;
 mod text;
