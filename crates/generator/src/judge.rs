@@ -114,6 +114,8 @@ impl Judge {
             .args(&words[1..])
             .arg("--worker")
             .args(fault.map(|fault| format!("--plant={}", fault.get_name())))
+            // Shrinking a panic repeats it hundreds of times, and a backtrace is slow.
+            .env("RUST_BACKTRACE", "0")
             .stdin(Stdio::piped())
             .stdout(writer.try_clone()?)
             .stderr(writer)

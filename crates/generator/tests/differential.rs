@@ -6,14 +6,14 @@ fn judge(fault: Option<Fault>) -> Judge {
     Judge::new(env!("CARGO_BIN_EXE_stillpoint-generator"), fault)
 }
 
-fn first_failure(judge: &mut Judge) -> Option<Failure> {
-    (0..60).find_map(|seed| judge.try_seed(seed).unwrap())
+fn first_failure(judge: &mut Judge, seeds: u64) -> Option<Failure> {
+    (0..seeds).find_map(|seed| judge.try_seed(seed).unwrap())
 }
 
 #[test]
 fn the_tiers_agree() {
     let mut judge = judge(None);
-    if let Some(failure) = first_failure(&mut judge) {
+    if let Some(failure) = first_failure(&mut judge, 100) {
         panic!("{}", judge.shrink(failure));
     }
 }
@@ -21,7 +21,7 @@ fn the_tiers_agree() {
 #[test]
 fn a_planted_miscompile_is_found_and_shrunk() {
     let mut judge = judge(Some(Fault::Miscompile));
-    let failure = first_failure(&mut judge).expect("some program shows it");
+    let failure = first_failure(&mut judge, 300).expect("some program shows it");
     assert_eq!(failure.verdict, Verdict::Differed, "{failure}");
     let lines = |failure: &Failure| failure.program.source().lines().count();
     let before = lines(&failure);
@@ -31,7 +31,7 @@ fn a_planted_miscompile_is_found_and_shrunk() {
 
 #[test]
 fn a_planted_missing_root_is_found() {
-    let failure = first_failure(&mut judge(Some(Fault::MissingRoot))).expect("some program shows it");
+    let failure = first_failure(&mut judge(Some(Fault::MissingRoot)), 300).expect("some program shows it");
     assert!(matches!(failure.verdict, Verdict::Differed | Verdict::Crashed), "{failure}");
 }
 

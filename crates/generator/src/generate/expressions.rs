@@ -11,7 +11,7 @@ const FLOATS: [&str; 12] =
 
 const ANY: [Form<Ty>; 13] = [
     (10, |g, ty| Some(g.leaf(ty))),
-    (18, Generator::operation),
+    (30, Generator::operation),
     (4, |g, ty| (ty.is_scalar() || g.affords(Cost { steps: 0, allocations: 2 })).then(|| g.construct(ty))),
     (10, |g, ty| g.place(Some(ty)).map(|place| place.0)),
     (3, Generator::some_call),
@@ -79,7 +79,7 @@ impl Generator {
     /// An expression at the top of a statement.
     pub(super) fn expression(&mut self, ty: Ty) -> String {
         let depth = self.depth;
-        self.depth = depth.min(self.rng.u32(1..4));
+        self.depth = depth.min(self.rng.u32(1..5));
         let code = self.operand(ty);
         self.depth = depth;
         code
@@ -117,7 +117,11 @@ impl Generator {
     }
 
     pub(super) fn int_literal(&mut self) -> String {
-        let n = if self.one_in(8) { self.pick(&EDGE_INTS) } else { self.rng.i64(-2..12) };
+        let n = match self.rng.u8(..8) {
+            0 => self.pick(&EDGE_INTS),
+            1 | 2 => self.rng.i64(..) >> self.rng.u32(..60),
+            _ => self.rng.i64(-4..10),
+        };
         if n < 0 { format!("({n})") } else { n.to_string() }
     }
 
