@@ -5,17 +5,16 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, panic, thread};
 
 use crate::code::CodeAddress;
 use crate::context::Context;
 use crate::event::{Event, EventKind, LateReport, Position, Sighting};
 use crate::protocol::{Arming, Member};
-use crate::runtime::{HeldTurn, PollMode, Runtime, Suspend};
+use crate::runtime::{HeldTurn, PollMode, Runtime, Suspend, call_under_turn};
 use crate::signals;
 use crate::stack::Frames;
 use crate::sync::spin_until;
@@ -224,7 +223,7 @@ impl<L: Send> Runtime<L> {
                 event.last = self.last_arrival();
             }
             let world = &mut World { threads, event: &mut event };
-            result = operation.take().map(|operation| panic::catch_unwind(AssertUnwindSafe(|| operation(world))));
+            result = operation.take().map(|operation| call_under_turn(|| operation(world)));
             let cleanup: Duration = event.cleanup.iter().map(|(_, time)| *time).sum();
             event.operation_time = (start.elapsed() - event.time_to_safepoint).saturating_sub(cleanup);
             // SAFETY: the requester holds the turn until the job is done.
@@ -232,7 +231,7 @@ impl<L: Send> Runtime<L> {
             event.stopped = start.elapsed();
         };
         // A panic cannot leave while other threads may run the job. Its hook has already reported it.
-        let on_late = || drop(panic::catch_unwind(AssertUnwindSafe(|| self.report_late(name, start, threads))));
+        let on_late = || drop(call_under_turn(|| self.report_late(name, start, threads)));
         let deadline = config.late_after.and_then(|limit| start.checked_add(limit));
         // SAFETY: we hold the turn, and both closures catch panics.
         unsafe { self.0.rendezvous.run_when_arrived(awaited, &mut job, deadline, on_late) };
@@ -243,7 +242,7 @@ impl<L: Send> Runtime<L> {
         }
         self.0.totals.add(&event);
         if let Some(observer) = &config.observer {
-            observer.on_event(&event);
+            call_under_turn(|| observer.on_event(&event)).unwrap_or_else(|payload| panic::resume_unwind(payload));
         }
         result.expect("the job has run").unwrap_or_else(|payload| panic::resume_unwind(payload))
     }

@@ -3,7 +3,9 @@
 use std::ffi::{c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::ops::{Deref, Range};
+use std::sync::Once;
 use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use std::{io, ptr};
 
@@ -56,6 +58,24 @@ pub fn cores() -> u32 {
         libc::sched_getaffinity(0, size_of_val(&set), &mut set);
         libc::CPU_COUNT(&set).max(1) as u32
     }
+}
+
+/// How many times this process and its ancestors have been forked since the first call.
+pub fn forks() -> u32 {
+    static FORKS: AtomicU32 = AtomicU32::new(0);
+    static COUNTING: Once = Once::new();
+    extern "C" fn count() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    // SAFETY: `count` is safe to call in the child of a threaded process.
+    COUNTING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+    FORKS.load(Relaxed)
+}
+
+/// Names the calling thread among those alive, and still does in the child of its fork.
+pub fn thread_key() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::pthread_self() as usize }
 }
 
 /// The usable addresses of the calling thread's stack.

@@ -3,10 +3,13 @@
 //! Invariant: the list of threads changes only under the turn, and a thread waits for the turn only in a safe region.
 //! So an operation sees a fixed list, and two requesters cannot wait for each other.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
 use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -63,6 +66,9 @@ pub struct Config {
 /// A set of threads that stop together, each with data of type `L`. Clones share it.
 ///
 /// Any thread may call any method, attached or not, running or not. Each call is a safepoint for the caller.
+///
+/// The child of a `fork` can use a runtime only if no other thread was attached. Otherwise `attach` fails, and the other
+/// methods panic.
 pub struct Runtime<L>(pub(crate) Arc<Shared<L>>);
 
 pub(crate) struct Shared<L> {
@@ -72,6 +78,8 @@ pub(crate) struct Shared<L> {
     pub totals: Totals,
     /// Fair, so that neither a stream of stops nor a stream of new threads starves the other.
     turn: FairMutex<Turn<L>>,
+    /// `os::forks()` when all the threads were last known to exist.
+    forks: AtomicU32,
 }
 
 /// What only one requester at a time may use.
@@ -114,13 +122,8 @@ impl<L: Send> Runtime<L> {
         }
         let turn = Turn { threads: BTreeMap::new(), next_id: 0, released: Instant::now(), owed: Duration::ZERO };
         let rendezvous = Arc::new(Rendezvous::new(os::cores()));
-        Ok(Self(Arc::new(Shared {
-            config,
-            poll_page: PollPage::new()?,
-            rendezvous,
-            totals: Totals::default(),
-            turn: FairMutex::new(turn),
-        })))
+        let (turn, forks, totals) = (FairMutex::new(turn), os::forks().into(), Totals::default());
+        Ok(Self(Arc::new(Shared { config, poll_page: PollPage::new()?, rendezvous, totals, turn, forks })))
     }
 
     /// Attaches the calling thread, in a safe region. Operations see `local` from now until the attachment is dropped.
@@ -138,8 +141,9 @@ impl<L: Send> Runtime<L> {
         let limit = config.stack_size.map_or(0, |size| stack_pointer().saturating_sub(size)).max(own_limit);
         let context = Context::new(Member::new(poll_page.address(), limit), rendezvous.clone(), stack.start);
 
-        let turn = &mut self.take_turn().turn;
-        let identity = Identity { id: turn.next_id, name: name.into(), polls_fault, is_gone: false.into() };
+        let turn = &mut self.try_take_turn()?.turn;
+        let thread_key = os::thread_key();
+        let identity = Identity { id: turn.next_id, name: name.into(), polls_fault, thread_key, is_gone: false.into() };
         turn.next_id += 1;
         let thread = ThreadHandle(Arc::new(Thread::new(context, local, identity)));
         turn.threads.insert(thread.id(), thread.clone());
@@ -156,19 +160,46 @@ impl<L: Send> Runtime<L> {
         self.0.totals.read()
     }
 
-    pub(crate) fn detach(&self, thread: &Thread<L>) {
-        let turn = &mut self.take_turn().turn;
+    pub(crate) fn detach(&self, thread: &Thread<L>) -> io::Result<()> {
+        let turn = &mut self.try_take_turn()?.turn;
         turn.threads.remove(&thread.id());
         thread.identity.is_gone.store(true, Relaxed);
         // SAFETY: we hold the turn.
         unsafe { self.0.rendezvous.remove(&thread.context.member) };
+        Ok(())
     }
 
     pub(crate) fn take_turn(&self) -> HeldTurn<'_, L> {
+        self.try_take_turn().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Fails where waiting would never end.
+    fn try_take_turn(&self) -> io::Result<HeldTurn<'_, L>> {
+        if IN_OPERATION.get() {
+            return Err(io::Error::other("an operation or an observer called a runtime"));
+        }
+        let forks = os::forks();
+        if forks != self.0.forks.load(Relaxed) {
+            let is_ours = |thread: &ThreadHandle<L>| thread.0.identity.thread_key == os::thread_key();
+            if !self.0.turn.try_lock().is_some_and(|turn| turn.threads.values().all(is_ours)) {
+                return Err(io::Error::other("the process was forked, and this runtime's other threads are gone"));
+            }
+            self.0.forks.store(forks, Relaxed);
+        }
         let away = Switch::to(None);
         let turn = self.0.turn.lock();
         let (own_runtime, _other_runtime) =
             if away.came_from(&self.0.rendezvous) { (Some(away), None) } else { (None, Some(away)) };
-        HeldTurn { own_runtime, turn, _other_runtime }
+        Ok(HeldTurn { own_runtime, turn, _other_runtime })
     }
+}
+
+thread_local!(static IN_OPERATION: Cell<bool> = const { Cell::new(false) });
+
+/// Calls the front end while some thread holds the turn, and catches its panic.
+pub(crate) fn call_under_turn<R>(callback: impl FnOnce() -> R) -> std::thread::Result<R> {
+    IN_OPERATION.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(callback));
+    IN_OPERATION.set(false);
+    result
 }

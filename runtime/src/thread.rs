@@ -31,6 +31,7 @@ pub(crate) struct Identity {
     pub id: u64,
     pub name: Arc<str>,
     pub polls_fault: bool,
+    pub thread_key: usize,
     /// Set by the holder of the turn.
     pub is_gone: AtomicBool,
 }
@@ -259,8 +260,9 @@ impl<L: Send> Attachment<L> {
 
 impl<L: Send> Drop for Attachment<L> {
     fn drop(&mut self) {
-        self.runtime.detach(&self.thread.0);
-        // SAFETY: no operation can find the thread now, and `run` cannot be called again.
-        unsafe { self.thread.0.local().drop_in_place() };
+        if self.runtime.detach(&self.thread.0).is_ok() {
+            // SAFETY: no operation can find the thread now, and `run` cannot be called again.
+            unsafe { self.thread.0.local().drop_in_place() };
+        }
     }
 }

@@ -1,0 +1,48 @@
+//! What `src/sync.rs` provides, in loom's terms.
+
+use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
+use loom::sync::{Condvar, Mutex};
+
+/// The kernel compares the word and queues the thread under one lock, which wakers take too.
+#[derive(Default)]
+pub struct Futex {
+    word: AtomicU32,
+    queue: Mutex<()>,
+    sleepers: Condvar,
+}
+
+impl Deref for Futex {
+    type Target = AtomicU32;
+
+    fn deref(&self) -> &AtomicU32 {
+        &self.word
+    }
+}
+
+impl Futex {
+    pub fn wait(&self, expected: u32, _: Option<Instant>) {
+        let queue = self.queue.lock().unwrap();
+        if self.word.load(Relaxed) == expected {
+            drop(self.sleepers.wait(queue));
+        }
+    }
+
+    pub fn wake_one(&self) {
+        let _queue = self.queue.lock().unwrap();
+        self.sleepers.notify_one();
+    }
+
+    pub fn wake_all(&self) {
+        let _queue = self.queue.lock().unwrap();
+        self.sleepers.notify_all();
+    }
+}
+
+/// One look stands for any number, as loom may run the other threads first.
+pub fn spin_until(_: Duration, done: impl Fn() -> bool) -> bool {
+    done()
+}
