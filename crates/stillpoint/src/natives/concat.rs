@@ -9,6 +9,7 @@ use stillpoint_lang::mir::{LayoutId, Ty};
 
 use super::{Args, Outcome, give};
 use crate::vm::context::{Cx, Rooted};
+use crate::vm::words;
 
 /// How many short parts are handled between polls.
 const PARTS_BETWEEN_POLLS: usize = 16;
@@ -114,6 +115,11 @@ fn changed(cx: &mut Cx) -> Thrown {
 #[inline]
 unsafe fn append(cx: &mut Cx, result: Rooted, at: usize, string: Rooted) -> Result<usize, Thrown> {
     let length = cx.text(string).len();
+    if length <= words::SHORT_BYTES {
+        // SAFETY: the caller's contract, and there is no safepoint. The result is filled in order, so the rest is zero.
+        unsafe { words::append(words::of_new(cx.get(result)), at, words::of(cx.get(string))) };
+        return Ok(at + length);
+    }
     // SAFETY: the caller's contract. Whole strings joined are UTF-8.
     unsafe { cx.copy_bytes(result, at, string, 0, length) };
     cx.poll().map(|()| at + length)

@@ -139,7 +139,6 @@ pub fn resolve(declared: &Arc<mir::Native>) -> Native {
         "_str_lower" => |cx, args| strings::convert(cx, args, str::to_lowercase),
         "_str_slice" => strings::slice,
         "_str_find" => strings::find,
-        "_str_matches_at" => strings::matches_at,
         "_str_split" => strings::split,
         "_str_lines" => strings::lines,
         "_str_chars" => strings::chars,

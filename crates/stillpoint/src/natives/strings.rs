@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Args, Outcome, give};
 use crate::vm::context::{Cx, Rooted};
 
-/// A search that is this short is quicker without the set-up of a vectorised one.
-const SHORT_SEARCH_BYTES: usize = 64;
+/// Where the parts of a string are. A typical line's need no allocation.
+type Ranges = SmallVec<[Range<usize>; 8]>;
 
 pub fn convert(cx: &mut Cx, args: Args, convert: fn(&str) -> String) -> Outcome {
     let converted = cx.with_texts([args.object(0)], |[text]| convert(text));
@@ -47,15 +49,6 @@ pub fn find(cx: &mut Cx, args: Args) -> Outcome {
     give(found.map_or(-1, |index| index as i64))
 }
 
-pub fn matches_at(cx: &mut Cx, args: Args) -> Outcome {
-    let (strings, at) = ([args.object(0), args.object(2)], args.int(1) as usize);
-    let matches =
-        |[text, needle]: [&str; 2]| text.as_bytes().get(at..).is_some_and(|rest| rest.starts_with(needle.as_bytes()));
-    // Only the needle's length is compared, however long the text is.
-    let is_short = cx.text(strings[1]).len() <= crate::vm::QUICK_COPY_BYTES;
-    give(if is_short { matches(strings.map(|string| cx.text(string))) } else { cx.with_texts(strings, matches) })
-}
-
 pub fn trim(cx: &mut Cx, args: Args) -> Outcome {
     let range = cx.with_texts([args.object(0)], |[text]| range_of(text, text.trim()));
     give(cx.substring(args.object(0), range)?)
@@ -64,7 +57,11 @@ pub fn trim(cx: &mut Cx, args: Args) -> Outcome {
 pub fn split(cx: &mut Cx, args: Args) -> Outcome {
     let most = most_strings(cx);
     let ranges = cx.with_texts([args.object(0), args.object(1)], |[text, separator]| match *separator.as_bytes() {
-        [byte] if text.len() > SHORT_SEARCH_BYTES => ranges(text, text.split(char::from(byte)), most),
+        [byte] => {
+            let mut start = 0;
+            let ends = memchr::memchr_iter(byte, text.as_bytes()).chain([text.len()]);
+            ranges(text, ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]), most)
+        }
         _ => ranges(text, text.split(separator), most),
     });
     substrings(cx, args.object(0), ranges)
@@ -83,7 +80,7 @@ pub fn chars(cx: &mut Cx, args: Args) -> Outcome {
     give(cx.new_strings(count, |cx, _| {
         let character = cx.text(string)[at..].chars().next().expect("they were counted");
         at += character.len_utf8();
-        cx.new_string(character.encode_utf8(&mut [0; 4]))
+        cx.substring(string, at - character.len_utf8()..at)
     })?)
 }
 
@@ -132,12 +129,12 @@ fn range_of(text: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
-fn ranges<'a>(text: &str, parts: impl Iterator<Item = &'a str>, most: usize) -> Option<Vec<Range<usize>>> {
-    let ranges: Vec<_> = parts.take(most).map(|part| range_of(text, part)).collect();
+fn ranges<'a>(text: &str, parts: impl Iterator<Item = &'a str>, most: usize) -> Option<Ranges> {
+    let ranges: Ranges = parts.take(most).map(|part| range_of(text, part)).collect();
     (ranges.len() < most).then_some(ranges)
 }
 
-fn substrings(cx: &mut Cx, string: Rooted, ranges: Option<Vec<Range<usize>>>) -> Outcome {
+fn substrings(cx: &mut Cx, string: Rooted, ranges: Option<Ranges>) -> Outcome {
     let ranges = ranges.ok_or_else(|| cx.throw_out_of_memory())?;
     let strings = cx.new_strings(ranges.len(), |cx, index| cx.substring(string, ranges[index].clone()))?;
     give(cx.discard(size_of_val(&*ranges), ranges, strings))

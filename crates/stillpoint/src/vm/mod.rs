@@ -27,6 +27,7 @@ pub mod threads;
 mod throw;
 pub mod trace;
 pub mod version;
+pub mod words;
 
 use std::cell::UnsafeCell;
 use std::sync::{Arc, OnceLock, Weak};
@@ -43,7 +44,6 @@ use code::CodeCache;
 use context::{INTERRUPT, Local};
 use output::Output;
 use roots::{GlobalRoot, Resources, RootTable};
-pub use text::QUICK_COPY_BYTES;
 use version::Version;
 
 /// Why every thread of a script is to end.
@@ -85,6 +85,8 @@ pub struct Vm {
     pub threads: threads::Threads,
     pub output: Output,
     pub hash_seed: u64,
+    /// The addresses of the strings of one ASCII character, which are never allocated again.
+    characters: OnceLock<[usize; 128]>,
     /// Set while the script's threads are to end.
     pub halt: Mutex<Option<Halt>>,
     /// Goes with `halt`. Notified when it is set, and when a thread ends.
@@ -131,6 +133,7 @@ impl Vm {
             locks: locks::Locks::default(),
             threads: threads::Threads::default(),
             output: Output::new(&config),
+            characters: OnceLock::new(),
             hash_seed: fastrand::u64(..),
             halt: Mutex::new(None),
             progress: Condvar::new(),

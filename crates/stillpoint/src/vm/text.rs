@@ -9,6 +9,7 @@ use stillpoint_interp::Thrown;
 use stillpoint_lang::mir::LayoutId;
 
 use super::context::{Cx, Rooted};
+use super::words;
 
 /// Even the slowest string operation gets through this many bytes in about a microsecond.
 pub const QUICK_BYTES: usize = 256;
@@ -92,18 +93,35 @@ impl Cx<'_> {
         })
     }
 
-    /// A new string with the bytes `range` of `string`, which lie on character boundaries.
+    /// A string with the bytes `range` of `string`, which lie on character boundaries.
+    #[inline]
     pub fn substring(&mut self, string: Rooted, range: std::ops::Range<usize>) -> Result<ObjRef, Thrown> {
-        if self.text(string)[range.clone()].len() == self.text(string).len() {
-            return Ok(self.get(string));
+        let text = self.text(string);
+        match *text[range.clone()].as_bytes() {
+            [byte] => return Ok(self.character(byte)),
+            _ if range.len() == text.len() => return Ok(self.get(string)),
+            _ => {}
+        }
+        let part = self.allocate(LayoutId::STR, range.len())?;
+        if range.len() <= words::SHORT_BYTES {
+            // SAFETY: both are strings, there is no safepoint, and the slice above checked the range.
+            unsafe { words::extract(words::of_new(part), words::of(self.get(string)), range.start, range.len()) };
+            return Ok(part);
         }
         self.scope(|cx| {
-            let part = cx.allocate(LayoutId::STR, range.len())?;
             let part = cx.root(part);
             // SAFETY: the slice above checked the range, and `part` is as long.
             unsafe { cx.copy_bytes(part, 0, string, range.start, range.len()) };
             Ok(cx.get(part))
         })
+    }
+
+    /// The string of one ASCII character.
+    #[inline]
+    fn character(&self, byte: u8) -> ObjRef {
+        let make = |byte| self.vm.heap.immortal(LayoutId::STR.raw(), &[byte as u8]).address();
+        let characters = self.vm.characters.get_or_init(|| std::array::from_fn(make));
+        ObjRef::from_address(characters[usize::from(byte)]).expect("it is an object")
     }
 
     /// Copies between the elements of two arrays, which may be the same one.
