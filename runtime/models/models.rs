@@ -85,7 +85,7 @@ fn check(preemptions: usize, actors: &'static [fn(&Model)], verify: fn(&Model)) 
     builder.preemption_bound = Some(preemptions);
     builder.check(move || {
         let model = Arc::new(Model {
-            rendezvous: Rendezvous::new(2),
+            rendezvous: Rendezvous::new(),
             turn: Mutex::new(()),
             members: [(); 2].map(|()| Member::new(POLL_PAGE, 0)),
             stacks: [Cell::new(0), Cell::new(0)],

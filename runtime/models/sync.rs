@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
+pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 use loom::sync::{Condvar, Mutex};
 
 /// The kernel compares the word and queues the thread under one lock, which wakers take too.
@@ -41,6 +41,13 @@ impl Futex {
         self.sleepers.notify_all();
     }
 }
+
+/// Which core a thread is on, and whether it yields, change only timing.
+pub fn current_core() -> u64 {
+    0
+}
+
+pub fn yield_now() {}
 
 /// One look stands for any number, as loom may run the other threads first.
 pub fn spin_until(_: Duration, done: impl Fn() -> bool) -> bool {

@@ -14,7 +14,7 @@ use crate::code::CodeAddress;
 use crate::context::Context;
 use crate::event::{Event, EventKind, LateReport, Position, Sighting};
 use crate::protocol::{Arming, Member};
-use crate::runtime::{HeldTurn, PollMode, Runtime, Suspend, call_under_turn};
+use crate::runtime::{HeldTurn, PollMode, Runtime, Suspend, Turn, call_under_turn};
 use crate::signals;
 use crate::stack::Frames;
 use crate::sync::spin_until;
@@ -172,10 +172,12 @@ impl<L: Send> Runtime<L> {
         operation: impl FnOnce(&mut World<'_, L>) -> R + Send,
     ) -> R {
         // Back-to-back stops would otherwise close the roster again before anyone had got on it.
-        let (released, rendezvous) = (held.turn.released, &self.0.rendezvous);
-        spin_until(held.turn.owed.saturating_sub(released.elapsed()), || false);
-        if !spin_until(SHORTEST_RUN.saturating_sub(released.elapsed()), || !rendezvous.has_turned_away()) {
-            thread::sleep(WAKING_TIME.saturating_sub(released.elapsed()));
+        let Turn { released, owed, .. } = *held.turn;
+        if released.elapsed() < WAKING_TIME {
+            let have_run = || released.elapsed() >= owed && !self.0.rendezvous.has_turned_away();
+            if !spin_until(SHORTEST_RUN.saturating_sub(released.elapsed()), have_run) {
+                thread::sleep(WAKING_TIME.saturating_sub(released.elapsed()));
+            }
         }
         self.operate(&mut held, name, None, operation)
     }

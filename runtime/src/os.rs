@@ -50,14 +50,10 @@ impl Futex {
     }
 }
 
-/// How many cores the calling thread may run on.
-pub fn cores() -> u32 {
-    // SAFETY: zero bits are an empty set, and the kernel writes no more than the size that it is given.
-    unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
-        libc::CPU_COUNT(&set).max(1) as u32
-    }
+/// The core that the calling thread is on, as one bit. Cores 64 apart share theirs.
+pub fn current_core() -> u64 {
+    // SAFETY: the call has no preconditions.
+    1u64.rotate_left(unsafe { libc::sched_getcpu() } as u32)
 }
 
 /// How many times this process and its ancestors have been forked since the first call.
@@ -151,11 +147,15 @@ impl Signal {
     }
 
     pub fn handle_with(self, handler: Handler) {
-        self.set(handler as usize, libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART);
+        let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        match self {
+            Self::Fault => crate::arch::install_fault_handler(handler as usize, flags),
+            Self::Probe => self.set(handler as usize, flags),
+        }
     }
 
-    fn set(self, handler: usize, flags: c_int) {
-        // SAFETY: both callers pass a handler of the kind that their flags name.
+    pub fn set(self, handler: usize, flags: c_int) {
+        // SAFETY: each caller passes a handler of the kind that their flags name.
         unsafe {
             let action = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..mem::zeroed() };
             libc::sigaction(self as c_int, &action, ptr::null_mut());
@@ -182,6 +182,10 @@ impl Signal {
             }
             if action.flags & libc::SA_RESETHAND != 0 {
                 self.set(libc::SIG_DFL, 0);
+            }
+            // Returning from our handler restores the mask.
+            if action.flags & libc::SA_NODEFER == 0 {
+                change_mask(libc::SIG_BLOCK, &[self]);
             }
             if action.flags & libc::SA_SIGINFO != 0 {
                 mem::transmute::<usize, Handler>(action.handler)(self as c_int, info, context);
@@ -237,12 +241,17 @@ pub fn is_probe(info: &libc::siginfo_t) -> bool {
 
 /// Lets both signals reach the calling thread. The kernel kills a process whose thread faults with SIGSEGV blocked.
 pub fn unblock_signals() {
+    change_mask(libc::SIG_UNBLOCK, &[Signal::Fault, Signal::Probe]);
+}
+
+fn change_mask(how: c_int, signals: &[Signal]) {
     // SAFETY: zero bits are an empty set.
     unsafe {
         let mut set: libc::sigset_t = mem::zeroed();
-        libc::sigaddset(&mut set, Signal::Fault as c_int);
-        libc::sigaddset(&mut set, Signal::Probe as c_int);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal as c_int);
+        }
+        libc::pthread_sigmask(how, &set, ptr::null_mut());
     }
 }
 

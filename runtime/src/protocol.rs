@@ -24,7 +24,9 @@ use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Futex, fence, spin_until};
+use crate::sync::{
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Futex, current_core, fence, spin_until, yield_now,
+};
 
 // The bits of `Member::state`.
 const RUNNING: u32 = 1;
@@ -50,6 +52,8 @@ const JOB_DONE: u32 = 2;
 const ARRIVAL_SPIN: Duration = Duration::from_micros(10);
 /// How long a parked thread spins for the release: about what a sleep and a wake would cost.
 const RELEASE_SPIN: Duration = Duration::from_micros(20);
+/// How long the thread that ran a job waits for its requester to wake.
+const RETURN_SPIN: Duration = Duration::from_micros(50);
 
 /// One thread's part of the protocol.
 #[repr(C)]
@@ -63,6 +67,8 @@ pub struct Member {
     requests: AtomicU32,
     /// The next on the roster.
     next: AtomicPtr<Member>,
+    /// The core that it last resumed on. Only a hint.
+    core: AtomicU64,
     pub poll_page: usize,
     pub real_stack_limit: usize,
 }
@@ -76,6 +82,7 @@ impl Member {
             state: Futex::default(),
             requests: AtomicU32::new(0),
             next: AtomicPtr::new(ptr::null_mut()),
+            core: AtomicU64::new(0),
             poll_page,
             real_stack_limit,
         }
@@ -132,15 +139,6 @@ impl Member {
             self.arm(Arming::PollWord);
         }
     }
-
-    fn wait_while_held(&self, state: u32, spin: Duration) {
-        let sleeping = state | SLEEPS_WHILE_HELD;
-        if !spin_until(spin, || self.state.load(Relaxed) != state)
-            && self.state.compare_exchange(state, sleeping, Relaxed, Relaxed).is_ok()
-        {
-            self.state.wait(sleeping, None);
-        }
-    }
 }
 
 /// How a stop reaches compiled polls.
@@ -167,13 +165,13 @@ pub struct Rendezvous {
     last_arrival: AtomicPtr<Member>,
     /// Counts releases, and says whether a thread sleeps until the next.
     gate: Futex,
-    /// The first sleeper to wake must wake the others.
-    relay: AtomicBool,
+    /// Threads sleep at a gate that has opened. Whoever clears this wakes them all.
+    has_sleepers: AtomicBool,
     /// Threads that a stop has turned away and that have not run since.
     turned_away: AtomicU32,
-    /// There are too few cores for anyone to spin.
-    crowded: AtomicBool,
-    cores: u32,
+    /// The cores that two of the requester and its awaited threads are on. Nobody spins there.
+    shared_cores: AtomicU64,
+    requester_core: AtomicU64,
 }
 
 /// The owner's side.
@@ -212,13 +210,33 @@ impl Rendezvous {
         if self.awaited.fetch_sub(STEP, AcqRel) != STEP | SLEEPING {
             return;
         }
-        // Waking the requester takes longer than most jobs, and every thread would wait for it.
-        if may_run_job {
-            // SAFETY: the requester keeps the job alive, and leaves it alone, until it has an answer.
-            unsafe { (*self.job.load(Relaxed).cast::<Job<'_>>())() };
+        if !may_run_job {
+            return self.give_answer(ALL_ARRIVED);
         }
-        self.answer.store(if may_run_job { JOB_DONE } else { ALL_ARRIVED }, Release);
+        // Waking the requester takes longer than most jobs, and every thread would wait for it.
+        // SAFETY: the requester keeps the job alive, and leaves it alone, until it has an answer.
+        unsafe { (*self.job.load(Relaxed).cast::<Job<'_>>())() };
+        self.give_answer(JOB_DONE);
+        // The requester gave up its core for us, and would wait whole time slices behind the threads that we wake.
+        spin_until(RETURN_SPIN, || {
+            let is_back = self.answer.load(Relaxed) != JOB_DONE;
+            if !is_back && self.requester_core.load(Relaxed) == current_core() {
+                yield_now();
+            }
+            is_back
+        });
+        self.wake_sleepers();
+    }
+
+    fn give_answer(&self, answer: u32) {
+        self.answer.store(answer, Release);
         self.answer.wake_one();
+    }
+
+    fn wake_sleepers(&self) {
+        if self.has_sleepers.swap(false, Acquire) {
+            self.gate.wake_all();
+        }
     }
 
     #[cold]
@@ -226,7 +244,7 @@ impl Rendezvous {
         let mut was_turned_away = false;
         while let Err(state) = member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Acquire) {
             if state & HELD != 0 {
-                member.wait_while_held(state, self.spin(RELEASE_SPIN));
+                self.wait_for_release(&member.state, state, SLEEPS_WHILE_HELD);
                 continue;
             }
             member.state.fetch_or(LISTED, Relaxed);
@@ -238,12 +256,15 @@ impl Rendezvous {
                 if !std::mem::replace(&mut was_turned_away, true) {
                     self.turned_away.fetch_add(1, Relaxed);
                 }
-                self.wait_at_gate(gate);
+                if self.wait_for_release(&self.gate, gate, SLEEPING) {
+                    self.wake_sleepers();
+                }
             }
         }
         if was_turned_away {
             self.turned_away.fetch_sub(1, Relaxed);
         }
+        member.core.store(current_core(), Relaxed);
         member.disarm();
     }
 
@@ -255,28 +276,22 @@ impl Rendezvous {
         self.roster.fetch_update(AcqRel, Relaxed, push).is_ok()
     }
 
-    fn wait_at_gate(&self, gate: u32) {
-        let sleeping = gate | SLEEPING;
-        if spin_until(self.spin(RELEASE_SPIN), || self.gate.load(Relaxed) | SLEEPING != sleeping) {
-            return;
+    /// Waits for `word` to differ from `seen` by more than `sleep_bit`, or less long. Says whether the thread slept.
+    fn wait_for_release(&self, word: &Futex, seen: u32, sleep_bit: u32) -> bool {
+        let (sleeping, core) = (seen | sleep_bit, current_core());
+        let has_changed = || word.load(Relaxed) | sleep_bit != sleeping;
+        spin_until(RELEASE_SPIN, || has_changed() || self.shared_cores.load(Relaxed) & core != 0);
+        let sleeps = word.compare_exchange(seen, sleeping, Relaxed, Relaxed).err().is_none_or(|now| now == sleeping);
+        if sleeps {
+            word.wait(sleeping, None);
         }
-        if self.gate.compare_exchange(gate, sleeping, Relaxed, Relaxed).unwrap_or_else(|now| now) | SLEEPING == sleeping
-        {
-            self.gate.wait(sleeping, None);
-            if self.relay.swap(false, Relaxed) {
-                self.gate.wake_all();
-            }
-        }
-    }
-
-    fn spin(&self, limit: Duration) -> Duration {
-        if self.crowded.load(Relaxed) { Duration::ZERO } else { limit }
+        sleeps
     }
 }
 
 /// The requester's side. Each `unsafe` method needs the turn, and members that live until they are removed.
 impl Rendezvous {
-    pub fn new(cores: u32) -> Self {
+    pub fn new() -> Self {
         Self {
             roster: AtomicPtr::new(ptr::null_mut()),
             awaited: AtomicU32::new(0),
@@ -284,17 +299,16 @@ impl Rendezvous {
             job: AtomicPtr::new(ptr::null_mut()),
             last_arrival: AtomicPtr::new(ptr::null_mut()),
             gate: Futex::default(),
-            relay: AtomicBool::new(false),
+            has_sleepers: AtomicBool::new(false),
             turned_away: AtomicU32::new(0),
-            crowded: AtomicBool::new(false),
-            cores,
+            shared_cores: AtomicU64::new(0),
+            requester_core: AtomicU64::new(0),
         }
     }
 
     /// Begins a stop, and returns how many threads it must wait for.
     pub unsafe fn ask_all(&self, arming: Arming, mut on_asked: impl FnMut(&Member)) -> u32 {
-        self.reset();
-        let mut asked = 0;
+        let (mut asked, mut cores, mut shared) = (0, self.reset(), 0);
         let mut next = self.roster.swap(CLOSED, AcqRel);
         // SAFETY: a member leaves the roster before it is freed, which needs the turn.
         while let Some(member) = unsafe { next.as_ref() } {
@@ -304,28 +318,30 @@ impl Rendezvous {
                 member.arm(arming);
                 on_asked(member);
                 asked += 1;
+                let core = member.core.load(Relaxed);
+                (cores, shared) = (cores | core, shared | cores & core);
             }
         }
+        self.shared_cores.store(shared, Relaxed);
         asked
     }
 
-    /// Ends a stop.
+    /// Ends a stop, from its job. Threads that have gone to sleep are woken when the job returns.
     pub unsafe fn release_all(&self) {
         self.roster.store(ptr::null_mut(), Release);
         let next = (self.gate.load(Relaxed) & !SLEEPING).wrapping_add(STEP);
         if self.gate.swap(next, Release) & SLEEPING != 0 {
-            // Waking them all here would cost the caller a microsecond each, and then its core.
-            self.relay.store(true, Relaxed);
-            self.gate.wake_one();
+            self.has_sleepers.store(true, Release);
         }
     }
 
     /// Begins a handshake, and returns how many threads it must wait for.
     pub unsafe fn ask_one(&self, member: &Member) -> u32 {
-        self.reset();
+        let own_core = self.reset();
         let is_running = member.state.fetch_or(HELD, AcqRel) & RUNNING != 0;
         if is_running {
             member.arm(Arming::PollWord);
+            self.shared_cores.store(own_core & member.core.load(Relaxed), Relaxed);
         }
         is_running.into()
     }
@@ -346,21 +362,25 @@ impl Rendezvous {
         mut deadline: Option<Instant>,
         on_late: impl Fn(),
     ) {
-        self.crowded.store(asked >= self.cores, Relaxed);
         self.job.store((&raw mut job).cast(), Relaxed);
         self.awaited.fetch_add(asked * STEP, AcqRel);
-        if spin_until(self.spin(ARRIVAL_SPIN), || self.awaited.load(Acquire) == 0)
-            || self.awaited.fetch_or(SLEEPING, AcqRel) == 0
-        {
-            return job();
-        }
-        loop {
-            match self.answer.load(Acquire) {
-                JOB_DONE => return,
-                ALL_ARRIVED => return job(),
-                _ if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() => on_late(),
-                _ => self.answer.wait(NO_ANSWER, deadline),
+        let may_spin = self.shared_cores.load(Relaxed) == 0;
+        let have_arrived = may_spin && spin_until(ARRIVAL_SPIN, || self.awaited.load(Acquire) == 0)
+            || self.awaited.fetch_or(SLEEPING, AcqRel) == 0;
+        if !have_arrived {
+            loop {
+                match self.answer.load(Acquire) {
+                    JOB_DONE => return self.answer.store(NO_ANSWER, Relaxed),
+                    ALL_ARRIVED => break,
+                    _ if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() => on_late(),
+                    _ => self.answer.wait(NO_ANSWER, deadline),
+                }
             }
+        }
+        job();
+        // The first to wake wakes the rest, which would cost the requester a microsecond each, and then its core.
+        if self.has_sleepers.load(Relaxed) {
+            self.gate.wake_one();
         }
     }
 
@@ -391,9 +411,14 @@ impl Rendezvous {
         self.turned_away.load(Relaxed) != 0
     }
 
-    fn reset(&self) {
+    /// Returns the caller's core.
+    fn reset(&self) -> u64 {
         self.awaited.store(0, Relaxed);
         self.answer.store(NO_ANSWER, Relaxed);
         self.last_arrival.store(ptr::null_mut(), Relaxed);
+        self.shared_cores.store(0, Relaxed);
+        let core = current_core();
+        self.requester_core.store(core, Relaxed);
+        core
     }
 }

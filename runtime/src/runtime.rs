@@ -121,7 +121,7 @@ impl<L: Send> Runtime<L> {
             signals::claim_faults();
         }
         let turn = Turn { threads: BTreeMap::new(), next_id: 0, released: Instant::now(), owed: Duration::ZERO };
-        let rendezvous = Arc::new(Rendezvous::new(os::cores()));
+        let rendezvous = Arc::new(Rendezvous::new());
         let (turn, forks, totals) = (FairMutex::new(turn), os::forks().into(), Totals::default());
         Ok(Self(Arc::new(Shared { config, poll_page: PollPage::new()?, rendezvous, totals, turn, forks })))
     }

@@ -103,12 +103,12 @@ fn slow_path(pc: usize) -> Option<usize> {
 unsafe extern "C" fn on_fault<const LINK: usize>(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both structures. At a registered poll the pinned register holds the thread's context.
     unsafe {
-        let mut registers = Registers::new(context);
+        let registers = Registers::new(context);
         if let Some(address) = os::fault_address(&*info)
             && let Some(slow_path) = slow_path(registers.pc())
             && (address == 0 || address == (*(registers.pinned() as *const Context)).member.poll_page)
         {
-            return registers.set_pc(slow_path);
+            return registers.go_on_at(slow_path);
         }
         FAULTS.forward(LINK, info, context);
     }

@@ -1,20 +1,20 @@
 //! The atomics and waits that the protocol is written in, so that a model checker can replace them.
 
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
+pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+pub use std::thread::yield_now;
 use std::time::{Duration, Instant};
 
-pub use crate::os::Futex;
+pub use crate::os::{Futex, current_core};
 
 /// Spins until `done`, for at most about `limit`.
 pub fn spin_until(limit: Duration, done: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
-    while start.elapsed() < limit {
-        for _ in 0..8 {
-            if done() {
-                return true;
-            }
-            std::hint::spin_loop();
+    let mut start = None;
+    while !done() {
+        let now = Instant::now();
+        if now - *start.get_or_insert(now) >= limit {
+            return false;
         }
+        std::hint::spin_loop();
     }
-    done()
+    true
 }

@@ -1,12 +1,13 @@
 //! aarch64. The pinned register is x21. The `tail` convention returns its first integer in x2, and System V in x0.
 
 use std::arch::naked_asm;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
 
 use stillpoint_stackmaps::FrameRecord;
 
 use crate::context::Context;
+use crate::os::Signal;
 use crate::stack::{Landing, land_diverted, land_unwind};
 
 /// The registers of the code that a signal interrupted.
@@ -32,9 +33,17 @@ impl Registers<'_> {
         self.0.regs[21] as usize
     }
 
-    pub fn set_pc(&mut self, pc: usize) {
+    /// Makes the interrupted code go on at `pc` when the handler returns.
+    ///
+    /// # Safety
+    /// The code at `pc` expects these registers.
+    pub unsafe fn go_on_at(self, pc: usize) {
         self.0.pc = pc as u64;
     }
+}
+
+pub fn install_fault_handler(handler: usize, flags: c_int) {
+    Signal::Fault.set(handler, flags);
 }
 
 /// x19 to x28, and d8 to d15.

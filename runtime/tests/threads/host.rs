@@ -12,7 +12,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData};
 use stillpoint_runtime::{Config, PollMode, Runtime, Suspend};
 
-use crate::compile::Compiler;
+use crate::compile::{Code, Compiler};
 use crate::{Finally, Spinner, runtime, spin_code, with_spinners, with_spinners_in};
 
 const IN_CHILD: &str = "STILLPOINT_TEST_IN_CHILD";
@@ -55,6 +55,15 @@ fn stop_repeatedly(runtime: &Runtime<()>, spinner: &Spinner) {
         spinner.wait_for_progress();
         assert_eq!(runtime.stop_the_world("look", |world| world.threads().flat_map(|it| it.frames()).count()), 1);
     }
+}
+
+/// Takes the faults of one trip round `spin_code`'s loop, on the calling thread.
+fn fault_once(code: &Code, once_armed: impl FnOnce()) {
+    runtime(PollMode::Page).attach("main", ()).unwrap().run(|thread| {
+        thread.handle().request(1);
+        once_armed();
+        code.call(thread, &Spinner { is_done: true.into(), ..Spinner::default() }).unwrap();
+    });
 }
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -125,6 +134,16 @@ fn a_later_handler_that_forwards_to_ours_reaches_the_earlier_one() {
         stop_by_faults();
         touch_guarded_page();
         assert_eq!((FORWARDS.load(Relaxed), REPAIRS.load(Relaxed)), (1, 1));
+    });
+}
+
+#[test]
+fn a_poll_may_reach_us_through_a_hosts_handler() {
+    passes_in_child(|| {
+        let install = || FORWARD_TO.store(swap_handler(libc::SIGSEGV, Some(forward)), Relaxed);
+        fault_once(&spin_code(Compiler::new(PollMode::Page)), install);
+        // The loop's poll and the exit's. The second would be fatal if the first had left SIGSEGV blocked.
+        assert_eq!(FORWARDS.load(Relaxed), 2);
     });
 }
 
@@ -213,6 +232,22 @@ fn threads_with_no_a_tiny_or_a_large_alternate_stack_can_be_stopped() {
         });
         assert_eq!(memory.iter().any(|&byte| byte != 0), is_used, "with {size} bytes");
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_alternate_stack_that_disarms_itself_is_armed_again_after_a_poll() {
+    const SS_AUTODISARM: c_int = 1 << 31;
+    let mut memory = vec![0u8; 1 << 20];
+    let mut stack = libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: SS_AUTODISARM, ss_size: memory.len() };
+    let code = spin_code(Compiler::new(PollMode::Page));
+    // SAFETY: the stack is disabled before its memory is freed.
+    unsafe {
+        assert_eq!(libc::sigaltstack(&stack, ptr::null_mut()), 0);
+        fault_once(&code, || {});
+        libc::sigaltstack(&libc::stack_t { ss_flags: libc::SS_DISABLE, ..stack }, &mut stack);
+    }
+    assert!(stack.ss_size == memory.len() && memory.iter().any(|&byte| byte != 0));
 }
 
 #[test]
