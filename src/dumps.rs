@@ -69,7 +69,8 @@ fn poll_table(function: ListedFunction) -> String {
     for (line, kind, decision) in rows {
         _ = writeln!(table, "{line:>8}  {:<10}  {decision}", kind_name(kind));
     }
-    table
+    let gap = function.longest_gap().map_or("unbounded".into(), |gap| format!("about {} ns", gap.as_nanos()));
+    table + &format!("  longest path without a poll: {gap}\n")
 }
 
 fn poll_json(function: ListedFunction) -> Value {
@@ -81,5 +82,10 @@ fn poll_json(function: ListedFunction) -> Value {
         .omitted
         .iter()
         .map(|poll| json!({ "kind": kind_name(poll.kind), "line": poll.pos.line, "reason": reason_name(poll.reason) }));
-    json!({ "name": **function.name(), "polls": placed.collect::<Value>(), "omitted": omitted.collect::<Value>() })
+    json!({
+        "name": **function.name(),
+        "polls": placed.collect::<Value>(),
+        "omitted": omitted.collect::<Value>(),
+        "longest_gap_ns": function.longest_gap().map(|gap| gap.as_nanos() as u64),
+    })
 }

@@ -73,8 +73,9 @@ impl CodeOptions {
 #[command(next_help_heading = "Engine")]
 pub struct EngineOptions {
     /// What runs the script
-    #[arg(long, default_value = "jit", value_parser = choice(&[
-        ("jit", Tier::Jit, "native code"),
+    #[arg(long, default_value = "auto", value_parser = choice(&[
+        ("auto", Tier::Auto, "native code; in a long script, only once a function is hot"),
+        ("jit", Tier::Jit, "native code for everything, compiled before the script starts"),
         ("interp", Tier::Interp, "the interpreter"),
     ]))]
     tier: Tier,

@@ -19,7 +19,8 @@ fn decisions(args: &[&str], script: &str) -> (Vec<String>, Vec<String>) {
     let ran = run_script(&[&["compile", "--dump-polls", "--format", "json", "--fn", "f"], args].concat(), script);
     let dump: Value = serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}"));
     let sorted = |list: &str, key: &str| {
-        let mut words: Vec<String> = dump["functions"][0][list].as_array().unwrap().iter().map(|it| it[key].as_str().unwrap().into()).collect();
+        let mut words: Vec<String> =
+            dump["functions"][0][list].as_array().unwrap().iter().map(|it| it[key].as_str().unwrap().into()).collect();
         words.sort();
         words.dedup();
         words
@@ -44,9 +45,11 @@ fn assembly_is_pinned() {
 /// Across every script that the project has, so that no shape of code gets a poll of another form.
 #[test]
 fn each_poll_is_a_load_with_no_branch() {
-    let folders = ["examples", "tests/programs"].map(|folder| std::fs::read_dir(support::project_path(folder)).unwrap());
+    let folders =
+        ["examples", "tests/programs"].map(|folder| std::fs::read_dir(support::project_path(folder)).unwrap());
     let scripts = folders.into_iter().flatten().map(|entry| entry.unwrap().path().display().to_string());
-    let scripts = scripts.filter(|path| path.ends_with(".still") && (path.contains("thread_") || path.contains("examples")));
+    let scripts =
+        scripts.filter(|path| path.ends_with(".still") && (path.contains("thread_") || path.contains("examples")));
     let mut polls = 0;
     for script in scripts.take(if support::is_emulated() { 4 } else { usize::MAX }) {
         for (target, load) in TARGETS.into_iter().zip([["test", "dword"], ["ldr", "wzr,"]]) {
@@ -64,13 +67,18 @@ fn each_poll_is_a_load_with_no_branch() {
 #[test]
 fn flag_polls_are_branches_and_none_has_no_polls() {
     let flags = dump(&["--dump-asm", "--target", "aarch64", "--poll", "flag"]);
-    assert!(flags.contains("; poll") && flags.lines().filter(|line| line.contains("; poll")).all(|line| line.contains(" cb")));
+    assert!(
+        flags.contains("; poll")
+            && flags.lines().filter(|line| line.contains("; poll")).all(|line| line.contains(" cb"))
+    );
     assert!(!dump(&["--dump-asm", "--poll", "none"]).contains("; poll"));
 }
 
 #[test]
 fn polls_come_as_json() {
-    let mut dump: Value = serde_json::from_str(&dump(&["--dump-polls", "--format", "json", "--target", "aarch64", "--fn", "total"])).unwrap();
+    let mut dump: Value =
+        serde_json::from_str(&dump(&["--dump-polls", "--format", "json", "--target", "aarch64", "--fn", "total"]))
+            .unwrap();
     let function = &mut dump["functions"][0];
     assert!(function["polls"][0]["offset"].take().as_u64() < function["polls"][1]["offset"].take().as_u64());
     let polls = json!([
@@ -94,14 +102,17 @@ fn counted_loops_follow_the_policy() {
 
 #[test]
 fn an_inlined_loop_keeps_its_poll() {
-    let script = "@inline fn spin(x: int) -> int { var y = x; while y != 0 { y ^= y << 7; } y } fn f(x: int) -> int { spin(x) }";
+    let script =
+        "@inline fn spin(x: int) -> int { var y = x; while y != 0 { y ^= y << 7; } y } fn f(x: int) -> int { spin(x) }";
     assert_decisions(&[], script, &["back-edge", "exit"], &["inlined"]);
     assert_decisions(&["--no-inline"], script, &["exit"], &[]);
 }
 
 #[test]
 fn a_call_covers_a_loop_only_if_every_trip_makes_it_and_it_polls() {
-    let with = |body: &str| format!("@noinline fn g(x: int) -> int {{ x - 1 }} fn f(n: int) {{ var x = n; while x != 0 {{ {body} }} }}");
+    let with = |body: &str| {
+        format!("@noinline fn g(x: int) -> int {{ x - 1 }} fn f(n: int) {{ var x = n; while x != 0 {{ {body} }} }}")
+    };
     assert_decisions(&[], &with("x = g(x);"), &["exit"], &["covered"]);
     assert_decisions(&[], &with("if x > 9 { x = g(x); }"), &["back-edge", "exit"], &[]);
     assert_decisions(&[], &with("x = (x as float).sin() as int;"), &["back-edge", "exit"], &[]);

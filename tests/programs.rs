@@ -17,8 +17,9 @@ use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-const MODES: [(&str, &[&str]); 8] = [
-    ("jit", &[]),
+const MODES: [(&str, &[&str]); 9] = [
+    ("jit", &["--tier", "jit"]),
+    ("auto", &[]),
     ("interp", &["--tier", "interp"]),
     ("stress", &["--gc-stress", "--verify-heap"]),
     ("stress-random", &["--gc-stress=1", "--verify-heap"]),
@@ -101,7 +102,7 @@ fn main() -> std::process::ExitCode {
         for (mode, flags) in MODES {
             let applies = match mode {
                 _ if expected == Expected::default() => false,
-                "jit" => true,
+                "auto" => true,
                 _ if expected.status == 2
                     || flags
                         .iter()

@@ -14,7 +14,9 @@ fn check_in(modes: &[&[&str]], script: &str, versions: &[&str], expected: &str) 
     };
     let paths: Vec<String> = versions.iter().enumerate().map(write).collect();
     for mode in modes {
-        let ran = support::run(["run"].iter().chain(*mode).copied().chain([&paths[0]].into_iter().chain(&paths).map(String::as_str)));
+        let ran = support::run(
+            ["run"].iter().chain(*mode).copied().chain([&paths[0]].into_iter().chain(&paths).map(String::as_str)),
+        );
         assert_eq!((ran.status, &*ran.out, &*ran.err), (Some(0), expected, ""), "{mode:?}");
     }
 }
@@ -144,4 +146,17 @@ fn going_back_and_forth_does_not_deepen_the_stack() {
         }
         fn main() { println(work()); }"#;
     check_in(&[&["--stack-size", "64k"]], script, &["1"], "315000\n");
+}
+
+#[test]
+fn a_nest_of_loops_gets_back_into_compiled_code_for_good() {
+    let script = "fn main() {
+        var sum = 0;
+        vm::deoptimize();
+        for a in 0..20 { for b in 0..20 { for c in 0..1777 { sum += black_box(1); } } }
+        println(sum);
+    }";
+    let ran = support::run_script(&["run", "--log", "deopt"], script);
+    // Once on request, and once on the way out of each of the two inner loops.
+    assert_eq!((&*ran.out, ran.err.lines().count()), ("710800\n", 3), "{}", ran.err);
 }

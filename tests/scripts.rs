@@ -29,7 +29,9 @@ fn what_follows_the_file_is_the_scripts() {
 
 #[test]
 fn wrong_usage_has_status_2() {
-    for args in [&["run", "missing.still"][..], &["run", "examples"], &["rnu"], &["run", "--heap-max", "lots", "-"], &["run"]] {
+    for args in
+        [&["run", "missing.still"][..], &["run", "examples"], &["rnu"], &["run", "--heap-max", "lots", "-"], &["run"]]
+    {
         let ran = run(args);
         assert!(ran.status == Some(2) && ran.err.starts_with("error") && ran.out.is_empty(), "{args:?}: {ran:?}");
     }
@@ -46,7 +48,10 @@ fn sizes_take_every_usual_form() {
 fn check_reports_every_file_and_runs_none() {
     let [first, second] = ["tests/programs/reject_assign_fixed.still", "tests/programs/reject_mixed_numbers.still"];
     let ran = run(["check", first, "examples/hello.still", second]);
-    assert!(ran.status == Some(2) && ran.out.is_empty() && ran.err.contains(first) && ran.err.contains(second), "{ran:?}");
+    assert!(
+        ran.status == Some(2) && ran.out.is_empty() && ran.err.contains(first) && ran.err.contains(second),
+        "{ran:?}"
+    );
     assert_eq!(run_script(&["check"], "fn helper() {}").status, Some(0));
 }
 
@@ -70,7 +75,10 @@ fn lines_of_input_are_clean_however_they_were_saved() {
     let long = "x".repeat(300_000);
     assert_eq!(run_main("println(read_line()!.len());", &[], long.as_bytes()).out, "300000\n");
     let latin = run_main(echo, &[], b"a\ncaf\xe9\n");
-    assert!(latin.status == Some(1) && latin.err.contains("standard input is not UTF-8: invalid byte 0xe9 on line 2"), "{latin:?}");
+    assert!(
+        latin.status == Some(1) && latin.err.contains("standard input is not UTF-8: invalid byte 0xe9 on line 2"),
+        "{latin:?}"
+    );
 }
 
 #[test]
@@ -113,7 +121,10 @@ fn lines_of_several_threads_never_mix() {
     let body = "let say = |text: str| || { for i in 0..300 { println(text.repeat(1 + i * i)); } };\
                 for thread in [spawn(say(\"a\")), spawn(say(\"b\"))] { thread.join(); }";
     let out = run_main(body, &[], b"").out;
-    assert_eq!(out.lines().filter(|line| line.trim_matches('a').is_empty() || line.trim_matches('b').is_empty()).count(), 600);
+    assert_eq!(
+        out.lines().filter(|line| line.trim_matches('a').is_empty() || line.trim_matches('b').is_empty()).count(),
+        600
+    );
 }
 
 #[test]
@@ -126,7 +137,11 @@ fn exit_on_another_thread_ends_a_waiting_main() {
 fn a_program_that_waits_for_ever_says_so() {
     let ran = run_main("let c: Channel<int> = Channel::new(1); spawn_named(\"reader\", || c.recv()).join();", &[], b"");
     assert!(ran.status == Some(1) && ran.err.starts_with("error: deadlock"), "{ran:?}");
-    assert!(ran.err.contains("\"main\": waiting to join \"reader\"") && ran.err.contains("\"reader\": waiting on Channel<int>"), "{ran:?}");
+    assert!(
+        ran.err.contains("\"main\": waiting to join \"reader\"")
+            && ran.err.contains("\"reader\": waiting on Channel<int>"),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -141,4 +156,20 @@ fn a_hundred_thousand_frames_fit_in_either_tier() {
     for tier in ["jit", "interp"] {
         assert_eq!(run_script(&["run", "--tier", tier], script).out, "100000\n");
     }
+}
+
+#[test]
+fn a_long_script_compiles_only_what_is_hot() {
+    let cold: String =
+        (0..600).map(|n| format!("@noinline fn cold{n}(x: int) -> int {{ x * {n} + x / 3 - 1 }}\n")).collect();
+    let calls: String = (0..600).map(|n| format!("sum += cold{n}(3);")).collect();
+    let script = format!(
+        "{cold} @noinline fn called(x: int) -> int {{ x & 1 }}
+        @noinline fn looping(n: int) -> int {{ var sum = 0; for i in 0..n {{ sum += i; }} sum }}
+        fn twice(n: int) -> int {{ if n == 0 {{ called(1) }} else {{ called(twice(n - 1) * twice(n - 1)) }} }}
+        fn main() {{ var sum = 0; {calls} println([sum, twice(12), looping(5000)]); }}"
+    );
+    let ran = run_script(&["run", "--log", "jit"], &script);
+    assert_eq!(ran.out, "[539100, 1, 12497500]\n");
+    assert!(ran.err.contains("called") && ran.err.contains("looping") && !ran.err.contains("cold"), "{}", ran.err);
 }

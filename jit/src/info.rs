@@ -14,6 +14,8 @@ pub enum Purpose {
     Native(NativeId),
     /// A return, and its poll. A frame that stops here runs no more of its code.
     Return,
+    /// The end of a loop that was entered in the middle. The loop round it is hot too, and wants code of its own.
+    OuterLoop,
     /// The frame has gone on in the interpreter, and is waiting for the result.
     Resumed,
     /// A loop of the compiler's own, which is no part of the script.

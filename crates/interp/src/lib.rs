@@ -12,7 +12,7 @@ use std::sync::Arc;
 use stillpoint_heap::{Mutator, ObjRef};
 use stillpoint_lang::mir::{Block, Fault, FuncId, LayoutId, NativeId, Program, StaticId};
 
-pub use run::run;
+pub use run::{TRIPS_BETWEEN_REPORTS, run};
 pub use stack::{Code, Frame, Stack};
 
 /// The bits of a function's results: an optional's tag, and the last result. Either may be absent.
@@ -54,9 +54,9 @@ pub unsafe trait Host {
     fn call(&mut self, callee: FuncId, args: &[u64]) -> Result<Called, Thrown>;
     fn call_native(&mut self, native: NativeId, args: &mut [u64]) -> Result<Results, Thrown>;
 
-    /// The top frame has gone round the loop at `header` many times. The host may pop it and run the rest of its call
-    /// in some other way; otherwise it gives `None`.
-    fn replace_loop(&mut self, code: &Arc<Code>, header: Block) -> Option<Result<Called, Thrown>>;
+    /// The top frame is at the loop `header`, after `trips` trips round its loops. The host may pop it and run the rest
+    /// of its call in some other way; otherwise it gives `None`.
+    fn replace_loop(&mut self, code: &Arc<Code>, header: Block, trips: u32) -> Option<Result<Called, Thrown>>;
 
     /// Raises `fault`, whose operands are in the top frame.
     fn throw(&mut self, fault: Fault) -> Thrown;

@@ -15,7 +15,7 @@ use stillpoint_lang::mir::{
 use crate::{Called, Code, Host, Results, Thrown};
 
 /// The host hears of a frame each time that its loops have gone round this often.
-const HOT_TRIPS: u32 = 1000;
+pub const TRIPS_BETWEEN_REPORTS: u32 = 50;
 
 type Words = SmallVec<[u64; 8]>;
 
@@ -211,8 +211,9 @@ unsafe fn step(host: &mut impl Host, code: &Arc<Code>, inst: &Inst, at: Point) -
             Op::Poll(PollKind::Entry) => return Ok(None),
             Op::Poll(_) => {
                 frame.loop_trips = frame.loop_trips.wrapping_add(1);
-                return if frame.loop_trips % HOT_TRIPS == 0 {
-                    host.replace_loop(code, at.block).transpose()
+                return if frame.loop_trips % TRIPS_BETWEEN_REPORTS == 0 {
+                    let trips = frame.loop_trips;
+                    host.replace_loop(code, at.block, trips).transpose()
                 } else {
                     Ok(None)
                 };

@@ -147,6 +147,11 @@ impl Stack {
         }
     }
 
+    /// Has the top frame, which waits in a loop's poll, run it again and report itself as very hot there.
+    pub fn repeat_hot_poll(&mut self) {
+        self.top().0.loop_trips = (1 << 20) * crate::TRIPS_BETWEEN_REPORTS - 1;
+    }
+
     /// Visits the registers that hold live references, each of which may be null.
     pub fn roots(&mut self, visit: &mut dyn FnMut(*mut usize)) {
         let registers = self.registers.as_mut_ptr();

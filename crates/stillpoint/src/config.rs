@@ -32,7 +32,10 @@ pub enum Poll {
 /// What runs the script.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tier {
+    /// Native code. Only in a long script is a function interpreted until it is hot, so that the script starts at once.
     #[default]
+    Auto,
+    /// Native code, for everything that the script can reach.
     Jit,
     Interp,
 }

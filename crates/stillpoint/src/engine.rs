@@ -9,7 +9,7 @@ use stillpoint_lang::{Entry, Roots, SourceFile, ValueType};
 use crate::script::Script;
 use crate::vm::threads::{Body, Failure};
 use crate::vm::{Halt, Vm};
-use crate::{Config, Error, ScriptError, ThreadDump, Tier, TypeCensus};
+use crate::{Config, Error, ScriptError, ThreadDump, TypeCensus};
 
 /// How often [`Engine::run_main`] writes buffered output, and looks whether every thread waits for ever.
 const TICK: Duration = Duration::from_millis(50);
@@ -80,7 +80,7 @@ impl Engine {
 
     fn run_as_main(&self, main: FuncId) -> Result<(), Error> {
         let (vm, version) = (&self.vm, self.vm.latest());
-        if vm.config.tier == Tier::Jit {
+        if version.tiering.compiles_everything() {
             vm.compile(&version, &[main], true)?;
         }
         drop(version);

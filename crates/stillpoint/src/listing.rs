@@ -121,6 +121,11 @@ impl ListedFunction<'_> {
         &dump::listings(self.function).clif
     }
 
+    /// An estimate of the longest time that it runs without a poll, its callees aside. `None` where nothing bounds that.
+    pub fn longest_gap(&self) -> Option<std::time::Duration> {
+        dump::listings(self.function).longest_gap
+    }
+
     /// Where it polls, and where it does not.
     pub fn polls(&self) -> Polls {
         Polls::of(self.function, self.listing.script.program())

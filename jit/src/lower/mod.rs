@@ -180,7 +180,7 @@ impl Lowering<'_> {
             Op::Throw(fault) => return self.throw(fault, catch),
             Op::Poll(kind) => return self.offer_poll(inst, kind),
             Op::Deoptimize => {
-                self.with_state(inst, Purpose::Plain, |this| this.call_helper(Helper::Deoptimize, &[]));
+                self.with_state(inst, Purpose::OuterLoop, |this| this.call_helper(Helper::Deoptimize, &[]));
                 return;
             }
         };

@@ -80,6 +80,14 @@ impl Cx<'_> {
                 });
             })
         });
+        let start = start.map(|results| {
+            let stack = &mut self.local().stack;
+            match info.site(source).purpose {
+                Purpose::OuterLoop => stack.repeat_hot_poll(),
+                _ => stack.finish_instruction(results),
+            }
+            Called::Pushed
+        });
         if !hands_over {
             return stillpoint_interp::run(self, base, start);
         }
@@ -87,14 +95,14 @@ impl Cx<'_> {
         start.map(|_| Results::default())
     }
 
-    /// Pushes the interpreter's frames, and ends the instruction that the innermost was waiting in. `while_rooted` may stop.
+    /// Pushes the interpreter's frames, and says how the instruction that the innermost waits in has ended. `while_rooted` may stop.
     fn rebuild(
         &mut self,
         resumed: &Resumed,
         state: &SiteState,
         activations: u32,
         while_rooted: impl FnOnce(&mut Self),
-    ) -> Result<Called, Thrown> {
+    ) -> Result<Results, Thrown> {
         let frames = &state.frames.frames;
         let codes: Vec<Arc<Code>> = frames.iter().map(|frame| self.code_of(frame)).collect();
         let (innermost, code) = frames.last().zip(codes.last()).expect("a state has a frame");
@@ -158,8 +166,7 @@ impl Cx<'_> {
         if thrown {
             return Err(Thrown);
         }
-        stack.finish_instruction(Results { tag, last: words[words.len() - 1] });
-        Ok(Called::Pushed)
+        Ok(Results { tag, last: words[words.len() - 1] })
     }
 
     /// A call finishes as it began, also where its function has been replaced since.

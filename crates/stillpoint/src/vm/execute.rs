@@ -16,7 +16,6 @@ use super::code::on_compiler_stack;
 use super::context::Cx;
 use super::observe::published_word;
 use super::version::Version;
-use crate::config::Tier;
 
 /// An interpreted frame has a word for every value of its function, so it is allowed this much more than a native one.
 const INTERPRETED_STACK_FACTOR: usize = 4;
@@ -49,7 +48,8 @@ impl Cx<'_> {
         if self.thread.is_out_of_stack() {
             return Err(self.throw_stack_overflow());
         }
-        if self.vm.config.tier == Tier::Interp {
+        let version = self.version();
+        if version.compiled[callee].adapter.load(Acquire) == 0 && !version.tiering.compiles_call(callee) {
             return self.push_call(callee, args);
         }
         let mut words = Words::with_capacity(1 + args.len());
@@ -120,11 +120,14 @@ impl Cx<'_> {
         }
     }
 
-    /// On-stack replacement. A loop that cannot be compiled stays in the interpreter.
+    /// On-stack replacement.
     fn enter_loop(&mut self, code: &Code, header: Block) -> Option<Result<Called, Thrown>> {
         let (vm, version) = (self.vm, self.version().clone());
         let generation = version.generation;
-        let compiled = self.safe_region(move || vm.compile_loop(&version, &code.function, header)).ok()?;
+        let compiled = match self.safe_region(move || vm.compile_loop(&version, &code.function, header)) {
+            Ok(compiled) => compiled,
+            Err(error) => return Some(Err(self.throw(&error.to_string()))),
+        };
         if self.version().generation != generation || self.thread.is_out_of_stack() {
             return None;
         }
@@ -198,8 +201,8 @@ unsafe impl Host for Cx<'_> {
         unsafe { Cx::call_native(self, native, args.as_mut_ptr()) }
     }
 
-    fn replace_loop(&mut self, code: &Arc<Code>, header: Block) -> Option<Result<Called, Thrown>> {
-        if self.vm.config.tier == Tier::Interp { None } else { self.enter_loop(code, header) }
+    fn replace_loop(&mut self, code: &Arc<Code>, header: Block, trips: u32) -> Option<Result<Called, Thrown>> {
+        if self.version().tiering.compiles_loop(code.function.id, trips) { self.enter_loop(code, header) } else { None }
     }
 
     fn throw(&mut self, fault: Fault) -> Thrown {

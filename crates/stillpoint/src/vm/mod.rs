@@ -25,6 +25,7 @@ pub mod roots;
 mod text;
 pub mod threads;
 mod throw;
+mod tiering;
 pub mod trace;
 pub mod version;
 pub mod words;
@@ -104,7 +105,7 @@ impl Vm {
         (options.min_bytes, options.max_bytes) = (config.heap_min, config.heap_max);
         (options.stress, options.verify) = (config.gc_stress, config.verify_heap);
         let heap = Heap::new(options).map_err(|error| system(&error))?;
-        let version = Arc::new(Version::new(script, None, &heap)?);
+        let version = Arc::new(Version::new(script, None, &heap, &config)?);
 
         let forwarder = config.observer.is_some().then(|| Arc::new(observe::Forwarder::default()));
         let runtime = Runtime::new(stillpoint_runtime::Config {

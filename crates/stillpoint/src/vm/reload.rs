@@ -37,7 +37,9 @@ impl Vm {
         stillpoint_runtime::safe_region(|| {
             let _one_at_a_time = self.reloading.lock();
             let current = self.latest();
-            let next = Arc::new(on_compiler_stack(|| Version::new(next(&current)?, Some(&current), &self.heap))?);
+            let next = Arc::new(on_compiler_stack(|| {
+                Version::new(next(&current)?, Some(&current), &self.heap, &self.config)
+            })?);
             let (mut runs_on, unreachable) = self.runtime.stop_the_world("reload", |world| {
                 // SAFETY: the world is stopped, so no thread holds a borrow of it. `current` keeps the old one alive.
                 unsafe { *self.version.get() = next.clone() };

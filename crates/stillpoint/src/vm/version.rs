@@ -8,9 +8,10 @@ use stillpoint_heap::{self as heap, Heap};
 use stillpoint_interp::Code;
 use stillpoint_lang::mir::{Element, FuncId, Layout, LayoutId, NativeId, Program, Shape, Static, Ty};
 
-use crate::Error;
+use super::tiering::Tiering;
 use crate::natives::{self, Native};
 use crate::script::Script;
+use crate::{Config, Error};
 
 /// Where a compiled function is entered. Both are zero until it is compiled.
 #[derive(Default)]
@@ -29,6 +30,7 @@ pub struct Version {
     pub natives: IndexVec<NativeId, Arc<Native>>,
     pub interpreted: IndexVec<FuncId, Arc<Code>>,
     pub compiled: IndexVec<FuncId, Entry>,
+    pub tiering: Tiering,
     /// By layout, for compiled code: the code of a closure's function, or zero.
     pub closures: Box<[AtomicUsize]>,
     /// How often the bias of a lock of each layout has been revoked.
@@ -37,7 +39,7 @@ pub struct Version {
 
 impl Version {
     /// Defines the layouts and makes the statics that `previous` did not have.
-    pub fn new(script: Script, previous: Option<&Self>, heap: &Heap) -> Result<Self, Error> {
+    pub fn new(script: Script, previous: Option<&Self>, heap: &Heap, config: &Config) -> Result<Self, Error> {
         let program = script.program();
         for (id, layout) in program.layouts.iter_enumerated().skip(heap.layout_count() as usize) {
             heap.define_layout(id.raw(), &heap_layout(layout));
@@ -57,6 +59,7 @@ impl Version {
             compiled: program.functions.iter().map(|_| Entry::default()).collect(),
             closures: program.layouts.iter().map(|_| AtomicUsize::new(0)).collect(),
             revocations: program.layouts.iter().map(|_| AtomicU8::new(0)).collect(),
+            tiering: Tiering::new(config, program),
             script,
         })
     }
