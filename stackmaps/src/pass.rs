@@ -126,7 +126,10 @@ impl PollPass {
             cursor.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, stack_pointer, limit)
         });
         annotations.state(call, state);
-        func.set_srcloc(branch, plan.mark(source, Mark::StackCheck));
+        let mark = plan.mark(source, Mark::StackCheck);
+        for inst in std::iter::successors(Some(branch), |&inst| func.layout.prev_inst(inst)).collect::<Vec<_>>() {
+            func.set_srcloc(inst, mark);
+        }
         if let Some(resume) = annotations.resume {
             keep_reachable(func, call, resume, plan.mark(source, Mark::Resume));
         }

@@ -149,6 +149,9 @@ impl Plan {
         let return_addresses = self.find_safepoints(compiled, &mut finished)?;
 
         let arch = arch::for_target(isa.triple().architecture)?;
+        if let Some(check) = &finished.stack_check {
+            (arch.shorten_stack_check)(&mut finished.code[check.start.0 as usize..check.end.0 as usize]);
+        }
         for (index, poll) in self.polls.iter().enumerate() {
             let (branch, &(safepoint, source)) = match (branches.remove(&index), return_addresses.get(&poll.call)) {
                 (Some(branch), Some(call)) => (branch, call),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Arch, Branch};
 
-pub(super) const ARCH: Arch = Arch { decode, load_in_place, load_out_of_line };
+pub(super) const ARCH: Arch = Arch { decode, load_in_place, load_out_of_line, shorten_stack_check: |_| {} };
 
 const CBZ: u32 = 0xb400_0000;
 const CBNZ: u32 = 0xb500_0000;

@@ -29,6 +29,8 @@ pub(crate) struct Arch {
     load_in_place: fn(code: &mut [u8], poll: &Range<usize>, branch: &Branch) -> Option<usize>,
     /// Gives the offsets of the load and of its slow path.
     load_out_of_line: fn(code: &mut Vec<u8>, branch: &Branch) -> (usize, usize),
+    /// Does the same in fewer instructions, if it can.
+    pub shorten_stack_check: fn(check: &mut [u8]),
 }
 
 pub(crate) fn for_target(architecture: Architecture) -> Result<&'static Arch, Error> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Arch, Branch};
 
-pub(super) const ARCH: Arch = Arch { decode, load_in_place, load_out_of_line };
+pub(super) const ARCH: Arch = Arch { decode, load_in_place, load_out_of_line, shorten_stack_check };
 
 const JCC_BYTES: usize = 6;
 const JMP_BYTES: usize = 5;
@@ -20,6 +20,8 @@ const REX: u8 = 0x40;
 const REX_W: u8 = 0x48;
 /// The segment prefix `ds`, which changes nothing in 64-bit code. Padding with it keeps the load one instruction.
 const PADDING: u8 = 0x3e;
+const CMP: u8 = 0x3b;
+const RSP: u8 = 4;
 const R15: u8 = 15;
 
 fn decode(code: &[u8], poll: &Range<usize>) -> Option<Branch> {
@@ -70,6 +72,27 @@ fn context_copy(code: &[u8], word: u8) -> Option<usize> {
             _ => code[start + 3..] == [rex, MOV_FROM_MEMORY, operands],
         }
     })
+}
+
+/// Cranelift copies both r15 and rsp before it uses them. Those four instructions become `cmp rsp, [r15 + limit]`.
+fn shorten_stack_check(check: &mut [u8]) {
+    const BYTES: usize = 13;
+    let limit_of = |code: &[u8]| {
+        let (R15, context) = registers(&code[..3], MOV_FROM_REGISTER)? else { return None };
+        let (RSP, pointer) = registers(&code[7..10], MOV_FROM_REGISTER)? else { return None };
+        let (left, limit) = registers(&code[10..], CMP)?;
+        let load = [REX_W | (limit >> 3) << 2 | context >> 3, MOV_FROM_MEMORY, 0x40 | (limit & 7) << 3 | context & 7];
+        (left == pointer && code[3..6] == load && context & 7 != RSP).then_some(code[6] as i8)
+    };
+    if let Some((start, limit)) =
+        check.windows(BYTES).enumerate().find_map(|(start, code)| Some((start, limit_of(code)?)))
+    {
+        let [a, b, c, d] = i32::from(limit).to_le_bytes();
+        let compare = [REX_W | R15 >> 3, CMP, 0x80 | RSP << 3 | R15 & 7, a, b, c, d];
+        let (padding, instruction) = check[start..start + BYTES].split_at_mut(BYTES - compare.len());
+        padding.fill(PADDING);
+        instruction.copy_from_slice(&compare);
+    }
 }
 
 /// The `reg` and `rm` registers of a 64-bit instruction on two registers.
