@@ -175,7 +175,8 @@ impl<L: Send> Runtime<L> {
         let Turn { released, owed, .. } = *held.turn;
         if released.elapsed() < WAKING_TIME {
             let have_run = || released.elapsed() >= owed && !self.0.rendezvous.has_turned_away();
-            if !spin_until(SHORTEST_RUN.saturating_sub(released.elapsed()), have_run) {
+            spin_until(SHORTEST_RUN.saturating_sub(released.elapsed()), have_run);
+            if !have_run() {
                 thread::sleep(WAKING_TIME.saturating_sub(released.elapsed()));
             }
         }

@@ -331,7 +331,8 @@ impl Rendezvous {
         self.roster.store(ptr::null_mut(), Release);
         let next = (self.gate.load(Relaxed) & !SLEEPING).wrapping_add(STEP);
         if self.gate.swap(next, Release) & SLEEPING != 0 {
-            self.has_sleepers.store(true, Release);
+            // A store would do, but loom does not order one against a concurrent swap.
+            self.has_sleepers.swap(true, Release);
         }
     }
 
