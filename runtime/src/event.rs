@@ -49,7 +49,7 @@ pub struct Event {
     pub cleanup: Vec<(&'static str, Duration)>,
     /// The operation's own time, without those tasks.
     pub operation_time: Duration,
-    /// From `start` until the threads were released.
+    /// From `start` until the threads were free to go on. Waking those that slept comes after.
     pub stopped: Duration,
     /// The last thread to arrive, if any was awaited.
     pub last: Option<Sighting>,

@@ -121,8 +121,10 @@ impl<'a, L> Stopped<'a, L> {
     }
 }
 
-/// An operation may run on the last thread to arrive, which saves waking the requester. It must not call the runtime or
-/// wait for a thread of it. No other operation begins before a requester that was running is running again, so
+/// An operation may run on the last thread to arrive, which saves waking the requester. It must not call a runtime, run
+/// an attachment or wait for a stopped thread.
+///
+/// No other operation begins before a requester that was running is running again, so
 /// references that the operation returns are still good. A panic releases the threads, and goes on in the requester.
 impl<L: Send> Runtime<L> {
     /// Stops every thread, runs `operation`, and releases them.

@@ -146,11 +146,12 @@ impl Signal {
         }
     }
 
-    pub fn handle_with(self, handler: Handler) {
-        let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+    /// A fault may be a stack overflow, so it takes the alternate stack. A probe does only if `displaced` did.
+    pub fn handle_with(self, handler: Handler, displaced: Action) {
+        let flags = libc::SA_SIGINFO | libc::SA_RESTART;
         match self {
-            Self::Fault => crate::arch::install_fault_handler(handler as usize, flags),
-            Self::Probe => self.set(handler as usize, flags),
+            Self::Fault => crate::arch::install_fault_handler(handler as usize, flags | libc::SA_ONSTACK),
+            Self::Probe => self.set(handler as usize, flags | displaced.flags & libc::SA_ONSTACK),
         }
     }
 

@@ -52,7 +52,7 @@ impl Chain {
                 .is_none_or(|it| it == action.handler)
             {
                 flags.store(action.flags, SeqCst);
-                return self.signal.handle_with(entry);
+                return self.signal.handle_with(entry, action);
             }
         }
     }

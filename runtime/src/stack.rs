@@ -68,8 +68,15 @@ pub struct Stack {
     landing: Cell<Landing>,
     /// The true return address into each diverted frame, by its frame pointer.
     diverted: RefCell<BTreeMap<*mut FrameRecord, usize>>,
-    /// A frame on its way to its `resume` block: its frame pointer, that return address, and the call's results.
-    resumed: Cell<Option<(*mut FrameRecord, usize, Option<(u64, u64)>)>>,
+    resuming: Cell<Option<Resuming>>,
+}
+
+/// A frame on its way to its `resume` block.
+struct Resuming {
+    record: *mut FrameRecord,
+    return_address: usize,
+    /// Its call's integer and float results, unless that threw.
+    results: Option<(u64, u64)>,
 }
 
 /// A diverted frame whose call has ended.
@@ -131,7 +138,7 @@ impl Stack {
     /// # Safety
     /// The frame that was resumed has not returned.
     pub unsafe fn take_resumed(&self) -> Option<Resumed<'_>> {
-        let (record, return_address, results) = self.resumed.take()?;
+        let Resuming { record, return_address, results } = self.resuming.take()?;
         // SAFETY: the frame is there, and its `resume` block has left the slots of the old call alone.
         let frame = unsafe { Frame::new(function_of(return_address), record, return_address) };
         let (integer, float) = results.unwrap_or_default();
@@ -154,7 +161,7 @@ impl Stack {
     /// There is such a frame, and it is diverted.
     unsafe fn resume(&self, record: *mut FrameRecord, results: Option<(u64, u64)>) -> Landing {
         let return_address = self.diverted.borrow_mut().remove(&record).expect("the frame was diverted");
-        self.resumed.set(Some((record, return_address, results)));
+        self.resuming.set(Some(Resuming { record, return_address, results }));
         // SAFETY: the frame is of that function.
         let function = unsafe { function_of(return_address) };
         let resume = function.map.resume.expect("`divert` found a resume block");

@@ -83,10 +83,8 @@ impl Compiler {
         };
         let map = CodeMap::new(self.defined.into_iter().map(load).collect());
         // SAFETY: the pass made the maps, and each test keeps its `Code` until its threads have ended.
-        Code {
-            entry: self.module.get_finalized_function(entry) as usize,
-            registration: unsafe { register(Arc::new(map)) },
-        }
+        let registration = unsafe { register(Arc::new(map)) };
+        Code { entry: self.module.get_finalized_function(entry) as usize, registration }
     }
 
     fn define(

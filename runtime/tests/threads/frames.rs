@@ -18,11 +18,13 @@ const CAUGHT: usize = 1_000_000;
 
 type Callback<'a> = &'a (dyn Fn(&Thread<Local<'a>>) -> Outcome + Sync);
 
+/// Each resumed frame's `n`, and its call's integer result unless it threw.
+type Resumed = Vec<(u64, Option<u64>)>;
+
 /// What the test does at the bottom of the recursion, and what it saw.
 struct Local<'a> {
     at_bottom: Callback<'a>,
-    /// Each resumed frame's `n`, and its call's integer result unless it threw.
-    resumed: Vec<(u64, Option<u64>)>,
+    resumed: Resumed,
 }
 
 extern "C" fn bottom(thread: &Thread<Local<'_>>, a: usize, b: usize, c: usize) -> Outcome {
@@ -102,10 +104,7 @@ fn on_big_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
 }
 
 /// Descends `n` frames and calls `at_bottom`. Gives the result, and the frames that were resumed.
-fn run(
-    n: usize,
-    at_bottom: impl Fn(&Thread<Local<'_>>) -> Outcome + Sync,
-) -> (Result<usize, Unwound>, Vec<(u64, Option<u64>)>) {
+fn run(n: usize, at_bottom: impl Fn(&Thread<Local<'_>>) -> Outcome + Sync) -> (Result<usize, Unwound>, Resumed) {
     let code = guarded_descent(Compiler::new(PollMode::Page));
     on_big_stack(|| {
         let local = Local { at_bottom: &at_bottom, resumed: Vec::new() };
@@ -228,7 +227,6 @@ fn a_stop_during_a_long_unwind_may_divert_the_handler() {
         });
         assert_eq!(thrower.join().unwrap(), Ok(10));
     });
-    drop(runtime);
 }
 
 extern "C" fn check_stack(thread: &Thread<()>, _: usize, _: usize, _: usize) -> Outcome {
