@@ -41,6 +41,7 @@ impl Outcome {
     pub const ABANDON: Self = Self { value: 0, action: Action::Abandon };
 
     /// Returns a word from a plain stub. A preserving stub drops it.
+    #[inline]
     pub const fn value(value: usize) -> Self {
         Self { value, action: Action::Return }
     }

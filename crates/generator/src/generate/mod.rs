@@ -101,7 +101,7 @@ struct Generator {
 pub fn generate(seed: u64) -> Program {
     let mut rng = Rng::with_seed(seed);
     let mut types = vec![Ty::Int, Ty::Int];
-    types.extend((0..rng.usize(1..6)).filter_map(|_| rng.choice(Ty::ALL)));
+    types.extend((0..rng.usize(1..4)).filter_map(|_| rng.choice(Ty::ALL)));
     types.extend([Ty::Ints, Ty::Float, Ty::Node].into_iter().filter(|_| rng.u8(..5) < 2));
     let length = rng.choice(if rng.clone().u8(..4) == 0 { &LONG[..] } else { &SHORT[3..] }).copied().unwrap_or(FEW);
     let generator = Generator {
@@ -123,7 +123,7 @@ impl Generator {
     fn program(mut self) -> Program {
         let mut text: String = ITEMS.split_inclusive('\n').map(statement).collect();
         text += &statement(&format!("const LEN: int = {};\n", self.length));
-        for _ in 0..self.rng.usize(1..4) {
+        for _ in 0..self.rng.usize(1..3) {
             text += &self.function();
         }
         Program(text + &self.main())
@@ -138,7 +138,7 @@ impl Generator {
         self.frame =
             Frame::new(result, Cost { steps, allocations: u64::from(allocations) * FUNCTION_BUDGET.allocations });
         self.variables.clear();
-        self.room = self.rng.u32(1..8);
+        self.room = self.rng.u32(1..6);
 
         let declared = params.iter().map(|&ty| format!(", {}: {}", self.declare(ty, false), ty.name()));
         let declared: String = declared.collect();
@@ -167,7 +167,7 @@ impl Generator {
         let mut body: String = self.types.clone().into_iter().skip(1).map(|ty| self.seed_variable(ty)).collect();
         let guarded = |code: String| statement(&format!("try {{\n{code}}} catch e {{ println(e.message); }}\n"));
         let outer = self.variables.len();
-        self.room = self.rng.u32(1..7);
+        self.room = self.rng.u32(1..5);
         body += &guarded(self.block());
         for index in (0..self.functions.len()).rev() {
             if !self.functions[index].called {

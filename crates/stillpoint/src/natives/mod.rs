@@ -3,6 +3,7 @@
 mod arrays;
 mod concat;
 mod io;
+mod short;
 mod strings;
 mod threads;
 
@@ -20,6 +21,7 @@ type Function = fn(&mut Cx, Args) -> Outcome;
 pub struct Native {
     declared: Arc<mir::Native>,
     function: Function,
+    quick_path: Option<short::QuickPath>,
 }
 
 /// A native's arguments. Those that are references are rooted until it returns.
@@ -107,6 +109,10 @@ impl Cx<'_> {
         let types = &*native.declared.params;
         // SAFETY: the caller's contract.
         let words = unsafe { std::slice::from_raw_parts_mut(args, types.len()) };
+        // SAFETY: the caller's contract.
+        if let Some(outcome) = native.quick_path.and_then(|quick_path| unsafe { quick_path(self, words, types) }) {
+            return outcome;
+        }
         self.scope(|cx| {
             for (word, _) in words.iter_mut().zip(types).filter(|(_, ty)| **ty == Ty::Ref) {
                 *word = cx.root_word(*word as usize).to_word();
@@ -177,5 +183,5 @@ pub fn resolve(declared: &Arc<mir::Native>) -> Native {
         "_vm_flush_code" => |cx, _| give(cx.vm.flush_code()),
         name => panic!("the prelude declares `{name}`, which the engine does not have"),
     };
-    Native { declared: declared.clone(), function }
+    Native { declared: declared.clone(), function, quick_path: short::quick_path(&declared.name) }
 }

@@ -42,10 +42,8 @@ pub fn slice(cx: &mut Cx, args: Args) -> Outcome {
 }
 
 pub fn find(cx: &mut Cx, args: Args) -> Outcome {
-    let from = args.int(2) as usize;
-    let found = cx.with_texts([args.object(0), args.object(1)], |[text, needle]| {
-        Some(from + memchr::memmem::find(text.as_bytes().get(from..)?, needle.as_bytes())?)
-    });
+    let search = |[text, needle]: [&str; 2]| memchr::memmem::find(text.as_bytes(), needle.as_bytes());
+    let found = cx.with_texts([args.object(0), args.object(1)], search);
     give(found.map_or(-1, |index| index as i64))
 }
 

@@ -105,7 +105,8 @@ impl Cx<'_> {
         let part = self.allocate(LayoutId::STR, range.len())?;
         if range.len() <= words::SHORT_BYTES {
             // SAFETY: both are strings, there is no safepoint, and the slice above checked the range.
-            unsafe { words::extract(words::of_new(part), words::of(self.get(string)), range.start, range.len()) };
+            let (to, from) = unsafe { (words::of_new(part), words::of(self.get(string))) };
+            to.iter_mut().zip(words::extract(from, range.start, range.len())).for_each(|(slot, word)| *slot = word);
             return Ok(part);
         }
         self.scope(|cx| {
@@ -118,7 +119,7 @@ impl Cx<'_> {
 
     /// The string of one ASCII character.
     #[inline]
-    fn character(&self, byte: u8) -> ObjRef {
+    pub fn character(&self, byte: u8) -> ObjRef {
         let make = |byte| self.vm.heap.immortal(LayoutId::STR.raw(), &[byte as u8]).address();
         let characters = self.vm.characters.get_or_init(|| std::array::from_fn(make));
         ObjRef::from_address(characters[usize::from(byte)]).expect("it is an object")

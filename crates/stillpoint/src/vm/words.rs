@@ -37,14 +37,14 @@ pub fn append(to: &mut [u64], at: usize, from: &[u64]) {
     rest[from.len().min(rest.len() - 1)] |= carry;
 }
 
-/// Fills `to`, which is just long enough, with `length` bytes of `from`, starting at byte `start`.
+/// The words of a string that has `length` bytes of `from`, starting at byte `start`.
 #[inline]
-pub fn extract(to: &mut [u64], from: &[u64], start: usize, length: usize) {
+pub fn extract(from: &[u64], start: usize, length: usize) -> impl Iterator<Item = u64> {
     let (rest, shift) = (&from[start / 8..], start % 8 * 8);
-    for (index, slot) in to.iter_mut().enumerate() {
+    (0..length.div_ceil(8)).map(move |index| {
         let wanted = u64::MAX >> (64 - 8 * (length - 8 * index).min(8));
-        *slot = (rest[index] >> shift | rest[(index + 1).min(rest.len() - 1)] << 1 << (63 - shift)) & wanted;
-    }
+        (rest[index] >> shift | rest[(index + 1).min(rest.len() - 1)] << 1 << (63 - shift)) & wanted
+    })
 }
 
 #[cfg(test)]
@@ -66,10 +66,7 @@ mod tests {
                     append(&mut joined, part.start, &padded(&TEXT[part]));
                 }
                 assert_eq!(joined, padded(&TEXT[..length]));
-
-                let mut part = vec![0; (end - start).div_ceil(8)];
-                extract(&mut part, &joined, start, end - start);
-                assert_eq!(part, padded(&TEXT[start..end]));
+                assert_eq!(extract(&joined, start, end - start).collect::<Vec<_>>(), padded(&TEXT[start..end]));
             }
         }
     }
