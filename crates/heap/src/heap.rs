@@ -53,6 +53,8 @@ pub struct Heap {
 }
 
 pub(crate) struct State {
+    /// First, so that its threads end before the spaces go.
+    pub crew: Crew,
     pub eden: Eden,
     pub young: YoungSpace,
     pub old: OldSpace,
@@ -61,7 +63,6 @@ pub(crate) struct State {
     pub remembered: Remembered,
     pub policy: Policy,
     pub stressor: Option<Stressor>,
-    pub crew: Crew,
 }
 
 impl State {

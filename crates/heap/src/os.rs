@@ -56,6 +56,12 @@ pub(crate) unsafe fn discard(pages: Span) -> bool {
     unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) == 0 }
 }
 
+/// Gets memory for the pages, and changes no contents. A kernel that cannot leaves that to the first touch.
+pub(crate) fn populate(pages: Span) {
+    // SAFETY: this advice changes no contents.
+    unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_POPULATE_WRITE) };
+}
+
 /// Asks for huge pages, or for none. A kernel without them refuses, which changes nothing.
 pub(crate) fn advise_huge_pages(pages: Span, huge: bool) {
     let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
@@ -80,6 +86,10 @@ impl Mapping {
     #[inline]
     pub fn span(&self) -> Span {
         self.span
+    }
+
+    pub fn is_huge(&self) -> bool {
+        self.huge
     }
 
     pub fn use_huge_pages(&mut self) {

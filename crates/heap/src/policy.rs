@@ -21,20 +21,26 @@ const EDEN_PER_WORK: usize = 64;
 /// The bytes of copying that a root, a remembered object or a dirty card is worth.
 const WORK_PER_SOURCE: usize = 32;
 const MAX_EDEN_GROWTH: usize = 8;
+/// Memory that eden no longer needs goes back once this multiple of it has been allocated: touching it again is dear.
+const EDEN_PATIENCE: usize = 32;
+/// When this much of a full-sized eden survives, copying it costs more than tenuring the dead with the living.
+const TENURE_PERCENT: usize = 75;
+/// A small eden makes short lives look long, so of that nearly all must survive.
+const SAMPLE_PERCENT: usize = 97;
 /// Tenuring goes in steps that are still in cache when they are walked.
 const TENURE_STEP_BYTES: usize = 4 * MIB;
-/// The most edens' worth to tenure before checking that objects still survive.
-const MAX_TENURED_EDENS: usize = 16;
-/// How many collections skip ageing once it has proved useless.
-const AGEING_PAUSE: u32 = 8;
+/// The most to tenure before checking, on the smallest eden, that objects still survive.
+const MAX_TENURE_RUN_BYTES: usize = 64 * MIB;
+/// How many collections skip ageing when it first proves useless.
+const AGEING_PAUSE: u32 = 4;
 
 /// The least that the old generation may grow between full collections.
-const MIN_GROWTH_BYTES: usize = 32 * MIB;
+const MIN_GROWTH_BYTES: usize = 64 * MIB;
 /// A heap that a full collection leaves with less than this fraction free is out of memory: going on would thrash.
 const LIMIT_PER_RESERVE: usize = 16;
 const MIN_RESERVE_BYTES: usize = 8 << 10;
 /// Old objects that died are looked for once this multiple of the heap has been allocated, even if none is promoted.
-const FIRST_PATIENCE: usize = 16;
+const FIRST_PATIENCE: usize = 64;
 
 /// What a scavenge that allocation caused found.
 pub(crate) struct Survival {
@@ -68,6 +74,29 @@ impl MaxBytes {
     }
 }
 
+/// Puts off something that has not paid, for twice as many turns each time.
+#[derive(Debug, Default)]
+struct Backoff {
+    wait: u32,
+    last_wait: u32,
+}
+
+impl Backoff {
+    const MAX_WAIT: u32 = 64;
+
+    fn failed(&mut self, first_wait: u32) {
+        self.last_wait = (2 * self.last_wait).clamp(first_wait, Self::MAX_WAIT);
+        self.wait = self.last_wait;
+    }
+
+    /// Lets a turn pass, and returns whether it was one to try in.
+    fn turn(&mut self) -> bool {
+        let is_due = self.wait == 0;
+        self.wait -= u32::from(!is_due);
+        is_due
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Policy {
     min_bytes: usize,
@@ -79,9 +108,20 @@ pub(crate) struct Policy {
     /// The size of eden that recent collections call for. It rises at once and decays slowly.
     demand: usize,
     threads: usize,
-    collections_without_ageing: u32,
+    /// The largest recent eden, and the bytes allocated since it was last that large.
+    peak_eden: usize,
+    allocated_since_peak: usize,
+    ageing: Backoff,
+    /// The last scavenge found more than a survivor space holds.
+    is_overflowing: bool,
+    /// The length of the current run of tenuring, or 0 if there is none, and what is left of it.
+    tenure_run: usize,
     bytes_to_tenure: usize,
-    edens_to_tenure_next: usize,
+    /// How much of a small eden must survive for tenuring to start or go on.
+    sample_percent: usize,
+    /// A full collection found many objects dead, so eden is growing to its cap to see whether they can die in it.
+    is_probing: bool,
+    probing: Backoff,
 
     live_bytes: usize,
     /// The retained bytes at which the next full collection is due, if the limit allows.
@@ -103,9 +143,15 @@ impl Policy {
             eden_ceiling: MAX_EDEN_BYTES,
             demand: 0,
             threads: 1,
-            collections_without_ageing: 0,
+            peak_eden: 0,
+            allocated_since_peak: 0,
+            ageing: Backoff::default(),
+            is_overflowing: false,
+            tenure_run: 0,
             bytes_to_tenure: 0,
-            edens_to_tenure_next: 1,
+            sample_percent: SAMPLE_PERCENT,
+            is_probing: false,
+            probing: Backoff::default(),
             live_bytes: 0,
             growth_target: min_bytes.max(MIN_GROWTH_BYTES),
             lowered_reserve: None,
@@ -173,46 +219,80 @@ impl Policy {
 
     /// Whether the next scavenge should keep eden's survivors young.
     pub fn ages(&self) -> bool {
-        self.collections_without_ageing == 0
+        self.ageing.wait == 0 && !self.is_overflowing
     }
 
     /// How much to allocate straight into the old generation next, if anything.
     pub fn tenure_step(&self) -> Option<usize> {
-        (self.bytes_to_tenure > 0).then(|| TENURE_STEP_BYTES.min(self.eden_bytes()))
+        (self.bytes_to_tenure > 0).then(|| self.bytes_to_tenure.min(TENURE_STEP_BYTES))
+    }
+
+    /// How much to allocate before the next scavenge.
+    pub fn next_eden_bytes(&self) -> usize {
+        if self.tenure_run > 0 { self.eden_bytes().min(MIN_EDEN_BYTES) } else { self.eden_bytes() }
+    }
+
+    /// How much of eden's memory is worth keeping.
+    pub fn kept_eden_bytes(&self) -> usize {
+        self.peak_eden.max(self.eden_bytes())
+    }
+
+    /// How much of the old generation the program is about to fill, if it goes on promoting `promoted` bytes a cycle.
+    pub fn expected_promotion(&self, promoted: usize) -> usize {
+        if self.tenure_run > 0 { self.tenure_run.min(8 * TENURE_STEP_BYTES) } else { promoted.min(self.eden_bytes()) }
     }
 
     pub fn allocated(&mut self, bytes: usize) {
         self.allocated_since_full += bytes;
+        self.allocated_since_peak += bytes;
+        if self.next_eden_bytes() >= self.peak_eden || self.allocated_since_peak > EDEN_PATIENCE * self.peak_eden {
+            (self.peak_eden, self.allocated_since_peak) = (self.next_eden_bytes(), 0);
+        }
     }
 
     pub fn tenured(&mut self, bytes: usize) {
-        self.bytes_to_tenure = self.bytes_to_tenure.saturating_sub(bytes.max(MIN_EDEN_BYTES));
+        self.bytes_to_tenure = self.bytes_to_tenure.saturating_sub(bytes.next_multiple_of(MIB).max(MIB));
+    }
+
+    pub fn stop_tenuring(&mut self) {
+        (self.tenure_run, self.bytes_to_tenure, self.sample_percent) = (0, 0, SAMPLE_PERCENT);
     }
 
     pub fn scavenged(&mut self, found: &Survival) {
         let eden_before = self.eden_bytes();
         self.threads = found.threads;
         self.eden_ceiling = self.eden_ceiling.min(self.max_bytes() / 4);
-        let work = found.eden_survived + found.aged_survived + found.sources * WORK_PER_SOURCE;
-        self.demand = (work * EDEN_PER_WORK).min(eden_before * MAX_EDEN_GROWTH).max(self.demand / 8 * 7);
-        self.demand = self.demand.min(self.max_eden_bytes());
 
-        self.collections_without_ageing = self.collections_without_ageing.saturating_sub(1);
+        self.ageing.turn();
+        self.is_overflowing = found.eden_survived > found.eden_bytes / 2;
         if found.aged_survived > found.aged_bytes / 4 * 3 && found.aged_survived > found.eden_bytes / 32 {
-            self.collections_without_ageing = AGEING_PAUSE;
-        } else if found.eden_survived > found.eden_bytes / 2 {
-            self.collections_without_ageing = self.collections_without_ageing.max(1);
+            self.ageing.failed(AGEING_PAUSE);
+        } else if found.aged_bytes > 0 {
+            self.ageing = Backoff::default();
         }
 
-        // A small eden makes short lives look long, so only a full-sized one is evidence.
-        let is_evidence = found.eden_bytes >= self.max_eden_bytes() / 2;
-        if is_evidence && found.eden_survived > found.eden_bytes / 4 * 3 {
-            self.bytes_to_tenure = self.edens_to_tenure_next * found.eden_bytes;
-            self.edens_to_tenure_next = (2 * self.edens_to_tenure_next).min(MAX_TENURED_EDENS);
-        } else {
-            self.bytes_to_tenure = 0;
-            self.edens_to_tenure_next = 1;
+        // An eden that large objects used up says little.
+        let percent = 100 * found.eden_survived / found.eden_bytes.max(self.next_eden_bytes() / 2);
+        let is_full_sized = found.eden_bytes > self.max_eden_bytes() / 2;
+        let mostly_survived = percent >= if is_full_sized { TENURE_PERCENT } else { self.sample_percent };
+        if mostly_survived && (is_full_sized || !self.is_probing) {
+            if is_full_sized {
+                self.sample_percent = SAMPLE_PERCENT * percent.min(100) / 100;
+            }
+            if std::mem::take(&mut self.is_probing) {
+                self.probing.failed(2);
+            }
+            self.tenure_run = (2 * self.tenure_run).max(2 * MIN_EDEN_BYTES).min(MAX_TENURE_RUN_BYTES);
+            self.bytes_to_tenure = self.tenure_run;
+            return;
         }
+        if !mostly_survived && std::mem::take(&mut self.is_probing) {
+            self.probing = Backoff::default();
+        }
+        self.stop_tenuring();
+        let work = found.eden_survived + found.aged_survived + found.sources * WORK_PER_SOURCE;
+        let demand = (work * EDEN_PER_WORK).min(eden_before * MAX_EDEN_GROWTH).max(self.demand / 4 * 3);
+        self.demand = demand.min(self.max_eden_bytes());
     }
 
     /// What must stay free below `limit`.
@@ -237,9 +317,14 @@ impl Policy {
         let was_in_vain = self.allocated_since_full / self.patience > before && live > before / 2;
         self.patience = if was_in_vain { self.patience.saturating_mul(4) } else { FIRST_PATIENCE };
         self.allocated_since_full = 0;
+        let mostly_died = before.saturating_sub(live) > before.saturating_sub(self.live_bytes) / 2;
+        if self.tenure_run > 0 && mostly_died && self.probing.turn() {
+            self.is_probing = true;
+            self.stop_tenuring();
+        }
         self.live_bytes = live;
         // The next one costs as much as is traced, so that is what buys room to grow.
-        self.growth_target = self.min_bytes.max(live + MIN_GROWTH_BYTES.max(traced / 4 * 3 + untraced / 4));
+        self.growth_target = self.min_bytes.max(live + MIN_GROWTH_BYTES.max(traced + untraced / 4));
     }
 
     /// Whether waiting allocations must fail, after a full collection. Each failure lowers the reserve, so that the

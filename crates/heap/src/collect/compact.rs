@@ -144,7 +144,11 @@ impl Compactor<'_> {
     #[inline(always)]
     fn update(&self, slot: Slot) {
         // SAFETY: the slot lies in a live object, in a region or a piece that this worker has claimed.
-        unsafe { *slot = self.forward(*slot) }
+        unsafe {
+            if self.marked.contains(*slot) {
+                *slot = self.forward(*slot)
+            }
+        }
     }
 
     fn update_roots(&self, roots: &mut dyn Roots) {
@@ -194,10 +198,14 @@ impl Compactor<'_> {
         Span::at(self.base + offsets.start, offsets.len())
     }
 
-    /// Updates the objects that start in `run`, and returns how many they are and the offset where they end.
+    /// Updates the objects that start in `run`, which goes to `destination`. Returns how many they are and the offset
+    /// where they end.
     #[inline(always)]
-    fn update_run(&self, run: Span) -> (usize, usize) {
+    fn update_run(&self, run: Span, destination: usize) -> (usize, usize) {
         let mut objects = 0;
+        // Most references stay within their run, which moves as one.
+        let own = Span::at(self.marked.start + run.start, run.len());
+        let shift = (self.base + destination).wrapping_sub(own.start);
         // SAFETY: a run of marked words that begins at an object is live objects, end to end.
         let end = unsafe {
             self.shapes.walk(
@@ -206,7 +214,13 @@ impl Compactor<'_> {
                 |object, shape| {
                     prefetch(object.address() + STREAM_DISTANCE);
                     objects += 1;
-                    shape.for_each_slot(object, |slot| self.update(slot));
+                    shape.for_each_slot(
+                        object,
+                        #[inline(always)]
+                        |slot| {
+                            if own.contains(*slot) { *slot = (*slot).wrapping_add(shift) } else { self.update(slot) }
+                        },
+                    );
                 },
             )
         };
@@ -224,7 +238,7 @@ impl Compactor<'_> {
         self.marks.for_each_run(starts, |run| {
             fill_gap(std::mem::replace(&mut gap_start, run.end), run.start);
             if needs_update {
-                self.update_run(run);
+                self.update_run(run, run.start);
             }
         });
         fill_gap(gap_start, starts.end);
@@ -246,34 +260,30 @@ impl Compactor<'_> {
             }
             *first_occupied >= needed
         };
-        let mut destination = self.marks.destination(source.start);
-        let mut move_run = |run: Span| {
-            let moves = destination != run.start;
-            if moves {
+        let move_run = |run: Span, destination: usize| {
+            if destination != run.start {
                 // SAFETY: the destination is dead, vacated, or part of this region that has already moved.
                 unsafe { ((self.base + destination) as *mut u8).copy_from((self.base + run.start) as _, run.len()) };
             }
-            destination += run.len();
         };
         let can_move_now = has_room();
         let mut objects_moved = 0;
         self.marks.for_each_run(starts, |run| {
-            let (objects, end) = self.update_run(run);
-            objects_moved += objects;
+            let destination = self.marks.destination(run.start);
+            let (objects, end) = self.update_run(run, destination);
+            objects_moved += if destination == run.start { 0 } else { objects };
             if can_move_now {
-                move_run(Span { start: run.start, end });
+                move_run(Span { start: run.start, end }, destination);
             }
         });
         if !can_move_now {
             while !has_room() {
                 std::thread::yield_now();
             }
-            self.marks.for_each_run(source, move_run);
+            self.marks.for_each_run(source, |run| move_run(run, self.marks.destination(run.start)));
         }
         self.marks.region(index).is_vacated.store(true, Release);
-        if self.marks.destination(source.end) != source.end {
-            self.objects_moved.fetch_add(objects_moved, Relaxed);
-        }
+        self.objects_moved.fetch_add(objects_moved, Relaxed);
     }
 
     fn update_large_objects(&self) {

@@ -1,4 +1,5 @@
-//! The threads that help a collection. They start at the first job that is worth sharing.
+//! The threads that help a collection, and between collections take the page faults of a heap that is growing.
+//! They start at the first job that is worth sharing.
 //!
 //! Invariant: a job is complete without any helper. So the caller never waits for one to wake, and a thread that the
 //! system refuses costs only speed.
@@ -7,6 +8,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::os::{self, HUGE_PAGE};
+use crate::space::Span;
 
 pub(crate) const MAX_WORKERS: usize = 16;
 const STACK_BYTES: usize = 256 << 10;
@@ -36,6 +40,9 @@ struct Board {
     serial: u64,
     joined: usize,
     working: usize,
+    /// Huge pages that the program will soon touch. The last goes first.
+    prefaults: Vec<usize>,
+    prefaulting: usize,
     is_dismissed: bool,
 }
 
@@ -81,6 +88,25 @@ impl Crew {
         1 + shared.board.lock().joined
     }
 
+    /// Has helpers fault in the huge pages that start in `span`. They go down from its end, to meet whoever is filling it.
+    pub fn prefault(&mut self, span: Span) {
+        let pages = (span.start.next_multiple_of(HUGE_PAGE)..span.end).step_by(HUGE_PAGE);
+        if pages.len() > 0 {
+            self.hire();
+            if !self.helpers.is_empty() {
+                self.shared.board.lock().prefaults.extend(pages);
+                self.shared.job_posted.notify_one();
+            }
+        }
+    }
+
+    /// Drops the pages that no helper has started on, and waits for the rest, so that their mapping may change.
+    pub fn cancel_prefaults(&mut self) {
+        let mut board = self.shared.board.lock();
+        board.prefaults.clear();
+        wait_until(&mut board, &self.shared.helper_left, |board| board.prefaulting == 0);
+    }
+
     fn hire(&mut self) {
         while self.helpers.len() + 1 < self.size() {
             let shared = Arc::clone(&self.shared);
@@ -99,15 +125,20 @@ impl Shared {
         let mut done = 0;
         let mut board = self.board.lock();
         while !board.is_dismissed {
-            let Some(job) = board.job.filter(|_| board.serial != done) else {
+            if let Some(job) = board.job.filter(|_| board.serial != done) {
+                done = board.serial;
+                board.joined += 1;
+                board.working += 1;
+                MutexGuard::unlocked(&mut board, job);
+                board.working -= 1;
+            } else if let Some(page) = board.prefaults.pop() {
+                board.prefaulting += 1;
+                MutexGuard::unlocked(&mut board, || os::populate(Span::at(page, HUGE_PAGE)));
+                board.prefaulting -= 1;
+            } else {
                 self.job_posted.wait(&mut board);
                 continue;
-            };
-            done = board.serial;
-            board.joined += 1;
-            board.working += 1;
-            MutexGuard::unlocked(&mut board, job);
-            board.working -= 1;
+            }
             self.helper_left.notify_one();
         }
     }

@@ -5,7 +5,7 @@
 //! 3. If a full collection is due: promote what is still young, [`mark`], grow the old generation, and [`compact`].
 //! 4. Open a new eden, give back memory, and answer the waiting mutators.
 //!
-//! Invariant: eden is never more than half of the room that is left, so that all of it can be promoted. A full
+//! Invariant: eden is always less than half of the room that is left, so that all of it can be promoted. A full
 //! collection therefore deals with one space only, at the price of handling young survivors twice.
 
 mod compact;
@@ -28,7 +28,7 @@ use crate::mutator::Remembered;
 use crate::object::LARGE_OBJECT_BYTES;
 use crate::policy::Survival;
 use crate::shape::Shapes;
-use crate::space::{Eden, Span};
+use crate::space::{Eden, Span, YoungSpace};
 use crate::stress::{RING_BYTES, Trial, poison};
 use crate::{Cause, Heap, Kind, Report, Request, Roots};
 
@@ -120,7 +120,7 @@ impl Collection<'_> {
         let wanted = self.committed_bytes() + self.demand.large_bytes;
         let limit = self.limit();
         // The next eden must hold at least one wish.
-        let is_cramped = wanted + 2 * self.demand.small_bytes.min(LARGE_OBJECT_BYTES) > limit;
+        let is_cramped = wanted + 3 * self.demand.small_bytes.min(LARGE_OBJECT_BYTES) > limit;
         if self.report.kind == Kind::Full || is_cramped || self.state.policy.is_full_due(wanted, limit) {
             self.collect_everything();
         }
@@ -170,7 +170,7 @@ impl Collection<'_> {
         let ages =
             can_age && self.trial.map_or(self.report.cause == Cause::Explicit || policy.ages(), |trial| trial.ages);
         let (eden_bytes, aged_bytes, old_bytes) = (eden.used().len(), young.survivors().len(), old.used().len());
-        let survivor_bytes = if ages { (eden.size() / 4).max(scavenge::CHUNK_BYTES) } else { 0 };
+        let survivor_bytes = if ages { YoungSpace::survivor_limit(eden.size()).max(scavenge::CHUNK_BYTES) } else { 0 };
         let tally = self.scavenge(survivor_bytes);
         if self.report.cause == Cause::Allocation {
             let copied = self.state.young.survivors().len() + self.state.old.used().len() - old_bytes;
@@ -214,6 +214,7 @@ impl Collection<'_> {
 
     fn collect_everything(&mut self) {
         self.report.kind = Kind::Full;
+        self.state.crew.cancel_prefaults();
         let State { young, large, remembered, .. } = &*self.state;
         if !young.survivors().is_empty()
             || !large.young.is_empty()

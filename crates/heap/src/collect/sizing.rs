@@ -76,23 +76,40 @@ impl Collection<'_> {
         let has_waiters = self.demand.small_bytes > 0;
         let is_exhausted = is_full && self.state.policy.is_exhausted(committed, limit, has_waiters);
         let room = limit.saturating_sub(committed);
-        self.open_eden(room / 2, eden_end);
+        let is_thrifty = is_full && matches!(self.report.cause, Cause::Explicit | Cause::SystemLimit);
+        if is_thrifty {
+            self.state.policy.stop_tenuring();
+        }
+        // Eden needs room for itself, for a copy of everything in it, and for the survivor space that stands idle.
+        let young_bytes = self.open_eden(room / 5 * 2, eden_end, is_thrifty) / 2 * 5;
         self.answer_small_wishes(is_exhausted);
 
         let (eden_bytes, threshold) = (self.state.eden.size(), self.state.policy.full_threshold(limit));
         self.report.heap_bytes = (threshold.max(committed) + eden_bytes).min(limit.max(committed));
-        let is_thrifty = is_full && matches!(self.report.cause, Cause::Explicit | Cause::SystemLimit);
         // Large objects tend to be allocated at the rate at which they just were.
         let (cached, spare) = match is_thrifty {
             true => (0, self.state.policy.min_bytes().saturating_sub(committed)),
             false => (2 * large_allocated + eden_bytes, threshold.saturating_sub(committed) + eden_bytes),
         };
         // What is kept for reuse must fit beside eden and all that it may turn into.
-        let idle = room - 2 * eden_bytes;
+        let idle = room - young_bytes;
         let cached = self.heap.extents.lock().trim(granted + cached.min(idle)).saturating_sub(granted);
         if self.trial.is_none() {
-            self.state.old.release_beyond(spare.min(idle.saturating_sub(cached)));
+            let spare = spare.min(idle.saturating_sub(cached));
+            self.state.old.release_beyond(spare);
+            if self.state.old.uses_huge_pages() && self.has_spare_core() {
+                let promoted = if is_full { 0 } else { self.report.promoted_bytes };
+                let untouched = self.state.old.touch(self.state.policy.expected_promotion(promoted).min(spare));
+                self.state.crew.prefault(untouched);
+            }
         }
+    }
+
+    /// Whether the program is allocating, and leaves a core idle that could take its page faults.
+    fn has_spare_core(&mut self) -> bool {
+        self.report.cause == Cause::Allocation
+            && self.demand.small_bytes > 0
+            && self.demand.allocating < self.state.crew.size()
     }
 
     /// Gives up addresses where they are scarce.
@@ -151,40 +168,51 @@ impl Collection<'_> {
         });
     }
 
-    fn open_eden(&mut self, most: usize, eden_end: usize) {
+    /// Returns how much memory eden may hold, which is at most `most`.
+    fn open_eden(&mut self, most: usize, eden_end: usize, is_thrifty: bool) -> usize {
         let state = &mut *self.state;
         let nothing_is_young = state.young.survivors().is_empty() && state.large.young.is_empty();
         let (capacity, wanted) = (state.young.middle().len(), state.policy.eden_capacity());
-        let is_misfit = capacity < state.policy.eden_bytes() || capacity > 4 * wanted.max(HUGE_PAGE);
-        if nothing_is_young && is_misfit {
+        if nothing_is_young && (capacity < state.policy.eden_bytes() || capacity > 4 * wanted.max(HUGE_PAGE)) {
+            state.crew.cancel_prefaults();
             state.young.resize(wanted);
         }
 
+        let middle = state.young.middle();
+        let fit = |bytes: usize| bytes.min(most).min(middle.len()) & !(WORD - 1);
         let (bytes, tenure_bytes) = match self.trial {
             Some(trial) => {
                 let bytes = trial.eden_bytes + self.demand.small_bytes;
-                (bytes, trial.tenures.then_some(bytes))
+                (fit(bytes), trial.tenures.then_some(bytes))
             }
-            None => (state.policy.eden_bytes(), state.policy.tenure_step()),
+            None => (fit(state.policy.next_eden_bytes()), state.policy.tenure_step()),
         };
-        let middle = state.young.middle();
-        let bytes = bytes.min(most).min(middle.len()) & !(WORD - 1);
-        if state.policy.wants_huge_pages(bytes) {
-            state.young.use_huge_pages();
+        let kept = fit(state.policy.kept_eden_bytes());
+        if self.trial.is_none() {
+            state.young.release_beyond(if is_thrifty {
+                kept.min(state.policy.min_bytes().max(HUGE_PAGE))
+            } else {
+                kept
+            });
         }
-        if state.policy.wants_huge_pages(bytes.max(state.old.used().len())) {
+        let is_big = state.policy.wants_huge_pages(bytes);
+        if is_big || state.policy.wants_huge_pages(state.old.used().len() + tenure_bytes.unwrap_or(0)) {
             state.old.use_huge_pages();
         }
-        if self.trial.is_none() {
-            state.young.release_beyond(bytes);
+        if let Some(step) = tenure_bytes.filter(|_| nothing_is_young) {
+            state.eden = Eden::new(Span::at(state.old.used().end, fit(step)));
+            return kept.max(fit(step));
         }
-        state.eden = match tenure_bytes {
-            Some(step) if nothing_is_young => Eden::new(Span::at(state.old.used().end, step.min(bytes) & !(WORD - 1))),
-            _ => {
-                let offset = eden_end.wrapping_sub(middle.start);
-                let creeps = self.trial.is_some() && offset < RING_BYTES && offset + bytes <= middle.len();
-                state.young.open_eden(if creeps { offset } else { 0 }, bytes)
+
+        let (offset, untouched) = (eden_end.wrapping_sub(middle.start), state.young.untouched(bytes));
+        let creeps = self.trial.is_some() && offset < RING_BYTES && offset + bytes <= middle.len();
+        state.eden = state.young.open_eden(if creeps { offset } else { 0 }, bytes);
+        if is_big {
+            state.young.use_huge_pages();
+            if self.has_spare_core() {
+                self.state.crew.prefault(untouched);
             }
-        };
+        }
+        kept.max(bytes)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -192,8 +192,10 @@ pub(super) fn trace<T: Tracer>(
     let exchange = Exchange::new();
     let help = || {
         let mut tracer = start();
-        exchange.offers.lock().busy += 1;
-        exchange.work(&mut tracer);
+        if let Some(items) = exchange.take(0) {
+            tracer.stack().items = items;
+            exchange.work(&mut tracer);
+        }
         finish(tracer);
     };
     crew.run(|| exchange.work(lead), &help)
@@ -204,6 +206,8 @@ struct Exchange {
     offers: Mutex<Offers>,
     changed: Condvar,
     is_wanted: AtomicBool,
+    /// One worker is busy and nothing is on offer. Only that worker can change this, so it needs no atomic updates.
+    is_solo: AtomicBool,
 }
 
 struct Offers {
@@ -215,15 +219,24 @@ struct Offers {
 impl Exchange {
     fn new() -> Self {
         let offers = Offers { stacks: Vec::with_capacity(MAX_WORKERS), busy: 1, idle: 0 };
-        Self { offers: Mutex::new(offers), changed: Condvar::new(), is_wanted: AtomicBool::new(false) }
+        Self {
+            offers: Mutex::new(offers),
+            changed: Condvar::new(),
+            is_wanted: AtomicBool::new(false),
+            is_solo: AtomicBool::new(true),
+        }
     }
 
     fn work(&self, tracer: &mut impl Tracer) {
         loop {
-            tracer.advance::<true>(STRIDE);
+            if self.is_solo.load(Acquire) {
+                tracer.advance::<false>(STRIDE)
+            } else {
+                tracer.advance::<true>(STRIDE)
+            }
             let stack = tracer.stack();
             if stack.items.is_empty() {
-                let Some(items) = self.take() else { return };
+                let Some(items) = self.take(1) else { return };
                 stack.items = items;
             } else if stack.items.len() >= MIN_SHARED_ITEMS && self.is_wanted.load(Relaxed) {
                 self.offer(stack);
@@ -235,24 +248,31 @@ impl Exchange {
         let Some(items) = stack.split() else { return };
         let mut offers = self.offers.lock();
         offers.stacks.push(items);
-        self.is_wanted.store(offers.idle > offers.stacks.len(), Relaxed);
+        self.publish(&offers);
         self.changed.notify_one();
     }
 
-    fn take(&self) -> Option<Vec<Item>> {
+    /// Waits for items, or for the end. `was_busy` is 1, or 0 for a helper that has just come.
+    fn take(&self, was_busy: usize) -> Option<Vec<Item>> {
         let mut offers = self.offers.lock();
-        offers.busy -= 1;
+        offers.busy -= was_busy;
         offers.idle += 1;
-        self.is_wanted.store(offers.idle > offers.stacks.len(), Relaxed);
+        self.publish(&offers);
         wait_until(&mut offers, &self.changed, |offers| offers.busy == 0 || !offers.stacks.is_empty());
         offers.idle -= 1;
         let items = offers.stacks.pop();
         if items.is_some() {
             offers.busy += 1;
+            self.publish(&offers);
         } else {
             self.changed.notify_all();
         }
         items
+    }
+
+    fn publish(&self, offers: &Offers) {
+        self.is_wanted.store(offers.idle > offers.stacks.len(), Relaxed);
+        self.is_solo.store(offers.busy == 1 && offers.stacks.is_empty(), Release);
     }
 }
 

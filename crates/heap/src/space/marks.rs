@@ -147,15 +147,20 @@ impl<'a> Marks<'a> {
             return false;
         }
         if in_block < bytes {
-            self.mark_overhang(Span { start: offset + in_block, end: offset + bytes });
+            self.mark_overhang::<SHARED>(Span { start: offset + in_block, end: offset + bytes });
         }
         true
     }
 
-    #[cold]
-    fn mark_overhang(&self, rest: Span) {
+    #[inline(never)]
+    fn mark_overhang<const SHARED: bool>(&self, rest: Span) {
         for offset in (rest.start..rest.end).step_by(BLOCK_BYTES) {
-            self.block(offset).live.fetch_or(bits(0, (rest.end - offset).min(BLOCK_BYTES) / WORD), Relaxed);
+            let (live, mask) = (&self.block(offset).live, bits(0, (rest.end - offset).min(BLOCK_BYTES) / WORD));
+            if SHARED {
+                live.fetch_or(mask, Relaxed);
+            } else {
+                live.store(live.load(Relaxed) | mask, Relaxed);
+            }
             if offset.is_multiple_of(REGION_BYTES) {
                 self.region(offset / REGION_BYTES).overhang_end.store(rest.end, Relaxed);
             }

@@ -60,6 +60,15 @@ impl OldSpace {
         resized
     }
 
+    /// The part of the next `bytes` that has no memory yet, which from now on counts as having some.
+    pub fn touch(&mut self, bytes: usize) -> Span {
+        let base = self.span().start;
+        let wanted = self.used.end - base + bytes.min(self.free().len());
+        let untouched = Span { start: base + self.touched.min(wanted), end: base + wanted };
+        self.touched = self.touched.max(wanted);
+        untouched
+    }
+
     /// Gives back the memory that lies more than `spare` bytes past the last object.
     pub fn release_beyond(&mut self, spare: usize) {
         let base = self.span().start;
@@ -69,6 +78,10 @@ impl OldSpace {
             unsafe { self.mapping.release(Span { start: base + kept, end: base + self.touched }) };
             self.touched = kept;
         }
+    }
+
+    pub fn uses_huge_pages(&self) -> bool {
+        self.mapping.is_huge()
     }
 
     pub fn use_huge_pages(&mut self) {

@@ -12,7 +12,7 @@ use super::{Eden, Span};
 use crate::os::{HUGE_PAGE, Mapping};
 
 /// Eden's capacity over a survivor space's.
-const SURVIVOR_RATIO: usize = 4;
+const SURVIVOR_RATIO: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct YoungSpace {
@@ -63,6 +63,16 @@ impl YoungSpace {
         self.survivors
     }
 
+    /// How many survivors an eden of `eden_bytes` may leave young.
+    pub fn survivor_limit(eden_bytes: usize) -> usize {
+        eden_bytes / SURVIVOR_RATIO
+    }
+
+    /// The part of an eden of `bytes` that has no memory yet.
+    pub fn untouched(&self, bytes: usize) -> Span {
+        Span { start: self.middle().start + self.touched_eden.min(bytes), end: self.middle().start + bytes }
+    }
+
     /// The range that a collection empties, and the one that it may fill.
     pub fn sides(&self) -> (Span, Span) {
         let (whole, middle) = (self.mapping.span(), self.middle());
@@ -92,7 +102,7 @@ impl YoungSpace {
             // SAFETY: eden is empty, survivors are kept, and each part ends on a boundary of the largest pages.
             kept < touched && unsafe { self.mapping.release(Span { start: start + kept, end: start + touched }) }
         };
-        let kept = self.survivors.len().max(bytes / SURVIVOR_RATIO);
+        let kept = self.survivors.len().max(Self::survivor_limit(bytes));
         release(middle.start, bytes, self.touched_eden);
         release(whole.start, kept, self.touched_survivors);
         release(middle.end, kept, self.touched_survivors);

@@ -63,6 +63,20 @@ fn data_that_all_survives_is_soon_promoted_without_being_copied() {
 }
 
 #[test]
+fn data_that_outlives_a_small_eden_gets_a_larger_one() {
+    let mut vm = Vm::with_max(64 * MIB);
+    // Each list lives while 4 MiB are allocated.
+    for round in 0..600 {
+        vm.push_list(MIB / 4 / PAIR_BYTES).unwrap();
+        if round >= 16 {
+            vm.world.stack.remove(0);
+        }
+    }
+    let promoted: Vec<_> = vm.reports.iter().map(|report| report.promoted_bytes).collect();
+    assert!(promoted.ends_with(&[0; 3]), "{promoted:?}");
+}
+
+#[test]
 fn a_full_collection_leaves_a_dense_bottom_where_it_is() {
     let mut vm = Vm::new(Options::default());
     vm.push_tree(16);
@@ -81,10 +95,10 @@ fn a_full_collection_leaves_a_dense_bottom_where_it_is() {
 #[test]
 fn old_garbage_is_found_even_if_nothing_more_is_promoted() {
     let mut vm = Vm::new(Options::default());
-    vm.push_new(BYTES, 20 * MIB).unwrap();
+    vm.push_new(BYTES, 33 * MIB).unwrap();
     vm.collect(Request::full());
     vm.pop();
-    for _ in 0..400 {
+    for _ in 0..2_300 {
         vm.allocate(BYTES, MIB).unwrap();
     }
     assert!(vm.heap.used_bytes() < 4 * MIB);
