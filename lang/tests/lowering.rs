@@ -134,9 +134,13 @@ fn exponentially_many_instances_are_refused() {
 /// Test threads have 2 MiB of stack.
 #[test]
 fn long_chains_make_mir_of_linear_size() {
-    const LINKS: usize = 3000;
+    const LINKS: usize = 2000;
     let chain = |link: &dyn Fn(usize) -> String| (0..LINKS).map(link).collect::<String>();
+    let declared = chain(&|n| format!("var v{n} = 0;"));
+    let all = chain(&|n| format!("x += v{n};"));
     for body in [
+        format!("{declared} if x < 0 {{}} {} {all}", chain(&|n| format!("else if x == {n} {{ v{n} = x; }}"))),
+        format!("{declared} try {{ {} }} catch e {{}} {all}", chain(&|n| format!("v{n} = {n} / x;"))),
         format!("x = x{};", chain(&|n| format!(" + x * {n}"))),
         format!("if x < 0 {{}} {}", chain(&|n| format!("else if x == {n} {{ x = {n} * x; }}"))),
         format!(

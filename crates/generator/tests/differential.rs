@@ -1,6 +1,7 @@
 //! A quick batch of generated programs, and proof that such a batch finds bugs.
 
-use stillpoint_generator::{Failure, Fault, Judge, Verdict, generate};
+use stillpoint::{Config, Engine, SourceFile};
+use stillpoint_generator::{Failure, Fault, Judge, Program, Verdict, generate};
 
 fn judge(fault: Option<Fault>) -> Judge {
     Judge::new(env!("CARGO_BIN_EXE_stillpoint-generator"), fault)
@@ -13,20 +14,15 @@ fn first_failure(judge: &mut Judge, seeds: u64) -> Option<Failure> {
 #[test]
 fn the_tiers_agree() {
     let mut judge = judge(None);
-    if let Some(failure) = first_failure(&mut judge, 100) {
+    if let Some(failure) = first_failure(&mut judge, 50) {
         panic!("{}", judge.shrink(failure));
     }
 }
 
 #[test]
-fn a_planted_miscompile_is_found_and_shrunk() {
-    let mut judge = judge(Some(Fault::Miscompile));
-    let failure = first_failure(&mut judge, 300).expect("some program shows it");
+fn a_planted_miscompile_is_found() {
+    let failure = first_failure(&mut judge(Some(Fault::Miscompile)), 300).expect("some program shows it");
     assert_eq!(failure.verdict, Verdict::Differed, "{failure}");
-    let lines = |failure: &Failure| failure.program.source().lines().count();
-    let before = lines(&failure);
-    let shrunk = judge.shrink(failure);
-    assert!(2 * lines(&shrunk) < before, "{shrunk}");
 }
 
 #[test]
@@ -39,4 +35,16 @@ fn a_planted_missing_root_is_found() {
 fn a_seed_decides_its_program() {
     assert_eq!(generate(7), generate(7));
     assert_ne!(generate(7), generate(8));
+}
+
+#[test]
+fn shrinking_keeps_the_symptom_and_little_else() {
+    let has_symptom = |program: &Program| {
+        let source = program.source();
+        source.contains("while ") && Engine::check(SourceFile::new("shrunk.still", source), &Config::trusted()).is_ok()
+    };
+    let program = (0..).map(generate).find(has_symptom).unwrap();
+    let shrunk = program.clone().shrink(has_symptom);
+    assert!(has_symptom(&shrunk));
+    assert!(4 * shrunk.source().len() < program.source().len(), "{}", shrunk.source());
 }

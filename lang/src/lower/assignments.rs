@@ -2,53 +2,87 @@
 //!
 //! Control flow is structured, so this is all that building SSA takes. Looking variables up through predecessors, as
 //! Braun and others do, recurses as deep as a function is long.
+//!
+//! Thousands of paths that meet with thousands of variables would make SSA quadratic, so such variables go in cells.
 
 use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
+use crate::stack::deeper;
 use crate::typed::{Body, Condition, ExprId, ExprKind, LocalId};
 
+/// An expression may assign this many outer variables whatever its size.
+const FEW_VARIABLES: usize = 64;
+/// Or more, while their number times that of its parts is below this.
+const MAX_PRODUCT: usize = 1 << 21;
+
 pub(super) struct Assignments {
-    /// The target of each assignment to a variable that no closure shares, in source order.
+    /// The target of each assignment, in the order of a walk.
     targets: Vec<LocalId>,
     /// The part of `targets` that lies inside each expression.
     within: IndexVec<ExprId, Range<u32>>,
+    in_cell: IndexVec<LocalId, bool>,
+    /// How many expressions the walk has entered, and how many it had at each variable's declaration.
+    visited: usize,
+    declared_at: IndexVec<LocalId, usize>,
 }
 
 impl Assignments {
     pub fn new(body: &Body) -> Self {
-        let mut assignments = Self { targets: Vec::new(), within: index_vec![0..0; body.exprs.len()] };
+        let mut assignments = Self {
+            targets: Vec::new(),
+            within: index_vec![0..0; body.exprs.len()],
+            in_cell: body.locals.iter().map(|local| local.mutable && local.captured).collect(),
+            visited: 0,
+            declared_at: index_vec![0; body.locals.len()],
+        };
         if body.locals.iter().any(|local| local.mutable) {
             assignments.visit(body, body.root);
         }
         assignments
     }
 
-    /// With repeats.
-    pub fn within(&self, expr: ExprId) -> &[LocalId] {
+    /// Whether a variable lives on the heap, as each `var` that a closure shares does.
+    pub fn is_in_cell(&self, local: LocalId) -> bool {
+        self.in_cell[local]
+    }
+
+    /// With repeats, and without those in cells.
+    pub fn within(&self, expr: ExprId) -> impl Iterator<Item = LocalId> {
         let Range { start, end } = self.within[expr];
-        &self.targets[start as usize..end as usize]
+        self.targets[start as usize..end as usize].iter().copied().filter(|&local| !self.in_cell[local])
     }
 
     fn visit(&mut self, body: &Body, expr: ExprId) {
-        let start = self.targets.len() as u32;
+        let (first_target, before) = (self.targets.len(), self.visited);
+        self.visited += 1;
         let kind = &body.exprs[expr].kind;
-        if let ExprKind::SetLocal { local, .. } = *kind
-            && !body.locals[local].captured
-        {
-            self.targets.push(local);
+        match *kind {
+            ExprKind::Let { local, .. } => self.declared_at[local] = before,
+            ExprKind::SetLocal { local, .. } => self.targets.push(local),
+            _ => {}
         }
         for child in children(kind) {
-            self.visit(body, child);
+            deeper(|| self.visit(body, child));
         }
-        self.within[expr] = start..self.targets.len() as u32;
+        self.within[expr] = first_target as u32..self.targets.len() as u32;
+
+        let size = self.visited - before;
+        let is_too_many = |variables: usize| variables > FEW_VARIABLES && variables * size > MAX_PRODUCT;
+        if is_too_many(self.targets.len() - first_target) && !matches!(kind, ExprKind::Block { .. }) {
+            let outer: FxHashSet<_> = self.within(expr).filter(|&local| self.declared_at[local] < before).collect();
+            if is_too_many(outer.len()) {
+                outer.into_iter().for_each(|local| self.in_cell[local] = true);
+            }
+        }
     }
 }
 
-fn children(kind: &ExprKind) -> smallvec::SmallVec<[ExprId; 4]> {
+fn children(kind: &ExprKind) -> SmallVec<[ExprId; 4]> {
     use ExprKind::*;
-    use smallvec::smallvec;
     let tested = |&(Condition::Bool(tested) | Condition::Let { optional: tested, .. }): &Condition| tested;
     match kind {
         Unit | Constant(_) | Nil | Local(_) | Function(..) | Break | Continue => smallvec![],

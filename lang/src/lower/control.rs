@@ -3,6 +3,7 @@
 use super::builder::{Builder, Label, Scope, Val};
 use super::expr::Lowering;
 use crate::mir::{Fault, Op, Terminator, Values};
+use crate::stack::deeper;
 use crate::typed::{CompareOp, Condition, ExprId, ExprKind, LocalId, Type};
 
 impl Lowering<'_, '_> {
@@ -23,10 +24,10 @@ impl Lowering<'_, '_> {
     fn test(&mut self, expr: ExprId, wanted: bool, fails: &mut Label) -> Option<()> {
         let kind = &self.body.exprs[expr].kind;
         match kind {
-            ExprKind::Not(operand) => self.test(*operand, !wanted, fails),
+            ExprKind::Not(operand) => deeper(|| self.test(*operand, !wanted, fails)),
             ExprKind::And(operands) | ExprKind::Or(operands) if matches!(kind, ExprKind::And(_)) == wanted => {
                 for &operand in operands {
-                    self.test(operand, wanted, fails)?;
+                    deeper(|| self.test(operand, wanted, fails))?;
                 }
                 Some(())
             }

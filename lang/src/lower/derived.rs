@@ -16,6 +16,7 @@ use super::load::{Instance, Load};
 use crate::mir::{
     Author, Compare, Effects, FuncId, Function, InlineHint, Op, PollKind, Static, Terminator, Ty, Unary, Value,
 };
+use crate::stack::deeper;
 use crate::typed::{AdtKind, Type};
 
 /// A string literal up to this many bytes is compared in place.
@@ -202,7 +203,7 @@ impl Builder<'_, '_> {
         let (mut a_is_nil, mut same) = (Label::default(), Label::default());
         if let Some(a) = self.unwrap_or_goto(a, ty, &mut a_is_nil)
             && let Some(b) = self.unwrap_or_goto(b.clone(), ty, differ)
-            && self.expect_equality(true, inner(ty), a, b, differ).is_some()
+            && deeper(|| self.expect_equality(true, inner(ty), a, b, differ)).is_some()
         {
             self.goto(&mut same, &[]);
         }

@@ -58,7 +58,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
 
     /// The variables from outside `expr` that it assigns.
     pub fn assigned(&self, expr: ExprId) -> Variables {
-        let mut outer: Vec<_> = self.assignments.within(expr).to_vec();
+        let mut outer: Vec<_> = self.assignments.within(expr).collect();
         outer.sort_unstable();
         outer.dedup();
         outer.retain(|&local| self.b.is_declared(local));
@@ -180,9 +180,9 @@ impl<'l, 'a> Lowering<'l, 'a> {
         }
     }
 
-    /// A `var` that a closure shares lives in a cell, and the builder's variable is that cell.
+    /// If so, the builder's variable is the cell.
     pub fn is_in_cell(&self, local: LocalId) -> bool {
-        self.body.locals[local].mutable && self.body.locals[local].captured
+        self.assignments.is_in_cell(local)
     }
 
     pub fn declare(&mut self, local: LocalId, mut value: Val) {

@@ -10,6 +10,7 @@ use super::builder::{Label, Val};
 use super::expr::Lowering;
 use super::layouts::inner;
 use crate::mir::{Compare, Op, Ty, Value};
+use crate::stack::deeper;
 use crate::typed::{Constant, ExprId, LocalId, Pattern, Type};
 
 /// A pattern that is still to be tried, and the index of its arm.
@@ -141,7 +142,7 @@ impl Lowering<'_, '_> {
 
         for ((_, label), (_, rows)) in cases.into_iter().zip(groups) {
             if self.b.place(label).is_some() {
-                self.try_insides(subject, &rows, entries, fails);
+                deeper(|| self.try_insides(subject, &rows, entries, fails));
             }
         }
     }
@@ -200,7 +201,7 @@ impl Lowering<'_, '_> {
             }
             Pattern::Present(inside) => {
                 let value = self.b.unwrap_or_goto(value, ty, fails)?;
-                self.fit(inside, value, inner(ty), fails)
+                deeper(|| self.fit(inside, value, inner(ty), fails))
             }
             Pattern::Variant { index, payload } => {
                 let wanted = self.b.load.records(ty)[*index as usize].layout;
@@ -229,7 +230,7 @@ impl Lowering<'_, '_> {
         let (variant, object) = (&self.b.load.records(ty)[index as usize], self.b.narrow(object));
         for (index, pattern) in payload.iter().enumerate() {
             let value = self.b.read(variant, object, index);
-            self.fit(pattern, value, &variant.members[index].ty, fails)?;
+            deeper(|| self.fit(pattern, value, &variant.members[index].ty, fails))?;
         }
         Some(())
     }

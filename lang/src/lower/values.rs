@@ -5,6 +5,7 @@ use smallvec::smallvec;
 use super::builder::{Builder, Label, Val};
 use super::layouts::{Record, Repr, inner, is_nested};
 use crate::mir::{Binary, Compare, Const, Fault, Field, LayoutId, Op, Static, Ty, Unary, Value, Values};
+use crate::stack::deeper;
 use crate::typed::{Constant, Type};
 
 /// What a collection throws on finding a slot that it never set.
@@ -105,7 +106,8 @@ impl Builder<'_, '_> {
         present: impl FnOnce(&mut Self, Val) -> Option<Val>,
     ) -> Option<Val> {
         let (mut is_nil, mut done) = (Label::default(), Label::default());
-        let outcome = self.unwrap_or_goto(value, optional, &mut is_nil).and_then(|inside| present(self, inside));
+        let outcome =
+            self.unwrap_or_goto(value, optional, &mut is_nil).and_then(|inside| deeper(|| present(self, inside)));
         self.arrive(&mut done, outcome);
         let outcome = self.place(is_nil).and_then(|_| absent(self));
         self.arrive(&mut done, outcome);
