@@ -7,9 +7,12 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
+use crate::commands::attach::Attach;
 use crate::commands::check::Check;
 use crate::commands::compile::Compile;
+use crate::commands::profile::Profile;
 use crate::commands::run::{Eval, Run};
+use crate::commands::ttsp::Ttsp;
 
 /// Runs Still scripts as native code, and shows their safepoints.
 #[derive(Parser)]
@@ -29,6 +32,12 @@ pub enum Command {
     Check(Check),
     /// Compile every function, and run nothing
     Compile(Compile),
+    /// Run a script while asking for safepoints; report how long they took, and who was late
+    Ttsp(Ttsp),
+    /// Run a script under a sampling profiler that has no safepoint bias
+    Profile(Profile),
+    /// Ask a running script about its threads or its heap, or reload it
+    Attach(Attach),
     /// Print a completion script for a shell
     Completions { shell: Shell },
 }

@@ -5,8 +5,11 @@ mod commands;
 mod dumps;
 mod logs;
 mod options;
+mod os;
 mod output_file;
 mod report;
+mod session;
+mod source_lines;
 mod statistics;
 mod text;
 
@@ -20,6 +23,9 @@ fn main() -> ExitCode {
         Command::Eval(eval) => commands::run::eval(eval),
         Command::Check(check) => Ok(commands::check::check(&check)),
         Command::Compile(compile) => commands::compile::compile(&compile),
+        Command::Ttsp(ttsp) => commands::ttsp::ttsp(&ttsp),
+        Command::Profile(profile) => commands::profile::profile(&profile),
+        Command::Attach(attach) => Ok(commands::attach::attach(&attach)),
         Command::Completions { shell } => Ok(cli::print_completions(shell)),
     };
     status.unwrap_or_else(|error| report::error(&error))

@@ -8,6 +8,7 @@ use stillpoint::{Error, ScriptError};
 
 pub const UNCAUGHT: u8 = 1;
 pub const USAGE: u8 = 2;
+pub const TIMED_OUT: u8 = 124;
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 
@@ -33,6 +34,11 @@ pub fn message(text: &str) {
 
 pub fn script_error(error: &ScriptError) {
     note(&error.report().replacen("error", &format!("{ERROR}error{ERROR:#}"), 1));
+}
+
+/// Reports the error, if there is one.
+pub fn status(outcome: Result<(), Error>) -> ExitCode {
+    outcome.map_or_else(|cause| error(&cause), |()| ExitCode::SUCCESS)
 }
 
 pub fn error(error: &Error) -> ExitCode {

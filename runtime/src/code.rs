@@ -134,9 +134,9 @@ impl CodeAddress {
         self.function().offset_of(self.address)
     }
 
-    /// The front end's position for it.
+    /// The front end's position for it, or for its neighbour where it has none.
     pub fn source(&self) -> SourceLoc {
-        self.function().map.source(self.offset())
+        self.function().map.nearest_source(self.offset())
     }
 }
 

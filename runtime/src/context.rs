@@ -58,8 +58,8 @@ pub struct Context {
     pub probed_pc: AtomicUsize,
     /// The requests that the next probe makes, once it has filled `sample`.
     pub sample_requests: AtomicU32,
-    /// A program counter, or zero, and a stack pointer.
-    pub sample: [AtomicUsize; 2],
+    /// The words of a [`Sample`](crate::Sample), in order. The first is zero while there is none.
+    pub sample: [AtomicUsize; 5],
 }
 
 impl Context {
@@ -113,11 +113,14 @@ impl Context {
     }
 
     /// Called by the signal handler, on the thread itself.
-    pub fn answer_probe(&self, pc: usize, stack_pointer: usize) {
+    pub fn answer_probe(&self, pc: usize, stack_pointer: usize, frame_pointer: usize) {
         self.probed_pc.store(pc, Relaxed);
         let requests = self.sample_requests.swap(0, Relaxed);
         if requests != 0 && self.sample[0].load(Acquire) == 0 {
-            self.sample[1].store(stack_pointer, Relaxed);
+            let (return_address, caller) = self.stack.last_stub_call(stack_pointer).unwrap_or_default();
+            for (word, value) in self.sample[1..].iter().zip([stack_pointer, frame_pointer, return_address, caller]) {
+                word.store(value, Relaxed);
+            }
             self.sample[0].store(pc, Release);
             self.member.request(requests);
         }
@@ -131,6 +134,10 @@ impl Context {
             }
         }
         self.parker.swap(NO_TOKEN, Acquire);
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.parker.load(Relaxed) == PARKED
     }
 
     pub fn unpark(&self) {

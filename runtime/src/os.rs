@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 use std::sync::Once;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, ptr};
 
 use region::{Allocation, Protection};
@@ -214,6 +214,21 @@ impl ThreadId {
     pub fn current() -> Self {
         // SAFETY: the call has no preconditions.
         Self(unsafe { libc::gettid() })
+    }
+
+    pub fn processor_time(self) -> Option<Duration> {
+        /// The low bits of the id of a thread's clock, as `pthread_getcpuclockid` sets them. That needs a live thread.
+        const THREAD_CLOCK: libc::clockid_t = 0b110;
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call only fills `time`.
+        let failed = unsafe { libc::clock_gettime(!self.0 << 3 | THREAD_CLOCK, &mut time) };
+        (failed == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+
+    pub fn is_runnable(self) -> bool {
+        let status = std::fs::read(format!("/proc/self/task/{}/stat", self.0)).unwrap_or_default();
+        // The state follows the name, which is in brackets and may hold any bytes.
+        status.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
     }
 
     pub fn probe(self) {

@@ -122,7 +122,7 @@ unsafe extern "C" fn on_probe<const LINK: usize>(_: c_int, info: *mut libc::sigi
         }
         if let Some(thread) = Context::running() {
             let registers = Registers::new(context);
-            thread.answer_probe(registers.pc(), registers.stack_pointer());
+            thread.answer_probe(registers.pc(), registers.stack_pointer(), registers.frame_pointer());
         }
     }
 }

@@ -135,6 +135,15 @@ impl Stack {
         (self.depth() != 0).then(|| self.return_address(unsafe { &*self.exit.get() }))
     }
 
+    /// The exit frame's return address and caller, unless `stack_pointer` shows that its stub has returned.
+    /// For a signal handler on the owner.
+    pub fn last_stub_call(&self, stack_pointer: usize) -> Option<(usize, usize)> {
+        let exit = self.exit.get();
+        // SAFETY: it is null or in the thread's own stack, which can be read even where the frame is dead.
+        let record = (exit as usize >= stack_pointer).then(|| unsafe { exit.read_volatile() })?;
+        Some((record.return_address, record.caller as usize))
+    }
+
     /// # Safety
     /// The frame that was resumed has not returned.
     pub unsafe fn take_resumed(&self) -> Option<Resumed<'_>> {

@@ -6,7 +6,7 @@ use std::mem::{ManuallyDrop, offset_of};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::context::{Context, Switch, offsets, stack_pointer};
 use crate::runtime::Runtime;
@@ -43,6 +43,11 @@ pub struct Sample {
     pub pc: usize,
     /// Frames whose records lie below this address were called after the sample.
     pub stack_pointer: usize,
+    /// In compiled code: the frame's own record, or its caller's during the prologue and the epilogue.
+    pub frame_pointer: usize,
+    /// Where `pc` is in Rust code that a stub called: the stub's return address, and its caller's frame pointer.
+    /// Elsewhere it is `None` or means nothing.
+    pub call: Option<(usize, usize)>,
 }
 
 impl<L> Thread<L> {
@@ -90,16 +95,6 @@ impl<L> Thread<L> {
     /// Clears these requests, and returns those of them that were set.
     pub fn clear_requests(&self, bits: u32) -> u32 {
         self.context.member.clear_requests(bits)
-    }
-
-    /// The sample that is waiting, if any. Clear its request first.
-    pub fn take_sample(&self) -> Option<Sample> {
-        let [pc, stack_pointer] = &self.context.sample;
-        let sample = Sample { pc: pc.load(Acquire), stack_pointer: stack_pointer.load(Relaxed) };
-        (sample.pc != 0).then(|| {
-            pc.store(0, Release);
-            sample
-        })
     }
 
     /// Says where Rust code such as an interpreter is, for [`Position::Published`](crate::Position::Published).
@@ -215,7 +210,7 @@ impl<L> ThreadHandle<L> {
     }
 
     /// Interrupts a running thread with SIGURG to note its program counter, and then requests `bits`, so that it can
-    /// [take the sample](Thread::take_sample) and walk its stack at its next poll. Returns false for a thread in a safe
+    /// [take the sample](Self::take_sample) and walk its stack at its next poll. Returns false for a thread in a safe
     /// region, which is left alone.
     pub fn sample(&self, bits: u32) -> bool {
         let is_running = self.is_running();
@@ -226,6 +221,32 @@ impl<L> ThreadHandle<L> {
             self.0.context.os_thread.probe();
         }
         is_running
+    }
+
+    /// The sample that is waiting, if any. Until it is taken, by any thread, no other is made. A thread that takes its own
+    /// clears the request first.
+    pub fn take_sample(&self) -> Option<Sample> {
+        let [pc, rest @ ..] = &self.0.context.sample;
+        let taken = Some(pc.load(Acquire)).filter(|&pc| pc != 0)?;
+        let [stack_pointer, frame_pointer, return_address, caller] = rest.each_ref().map(|word| word.load(Relaxed));
+        pc.compare_exchange(taken, 0, Release, Relaxed).ok()?;
+        let call = (return_address != 0).then_some((return_address, caller));
+        Some(Sample { pc: taken, stack_pointer, frame_pointer, call })
+    }
+
+    /// Whether it was in [`Thread::park`] a moment ago.
+    pub fn is_parked(&self) -> bool {
+        self.0.context.is_parked()
+    }
+
+    /// How much the OS thread has used, unless it has ended.
+    pub fn processor_time(&self) -> Option<Duration> {
+        self.0.context.os_thread.processor_time()
+    }
+
+    /// Whether the OS thread is on a core or waiting for one, rather than blocked.
+    pub fn wants_processor(&self) -> bool {
+        self.0.context.os_thread.is_runnable()
     }
 
     fn claim_faults(&self) {

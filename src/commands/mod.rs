@@ -1,5 +1,8 @@
 //! One module for each command.
 
+pub mod attach;
 pub mod check;
 pub mod compile;
+pub mod profile;
 pub mod run;
+pub mod ttsp;

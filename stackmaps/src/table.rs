@@ -98,6 +98,17 @@ impl FunctionMap {
         let after = self.sources.partition_point(|&(start, _)| start <= offset);
         after.checked_sub(1).map_or_else(SourceLoc::default, |index| self.sources[index].1)
     }
+
+    /// The same, but an instruction that lost its position when Cranelift rewrote it takes the next one's, since Cranelift
+    /// places it just before its first use. The prologue still has none.
+    pub fn nearest_source(&self, offset: CodeOffset) -> SourceLoc {
+        let Some(index) = self.sources.partition_point(|&(start, _)| start <= offset).checked_sub(1) else {
+            return SourceLoc::default();
+        };
+        let known = |&(_, source): &(CodeOffset, SourceLoc)| (!source.is_default()).then_some(source);
+        let Some(before) = self.sources[..=index].iter().rev().find_map(known) else { return SourceLoc::default() };
+        self.sources[index..].iter().find_map(known).unwrap_or(before)
+    }
 }
 
 /// A function at its final address.

@@ -1,8 +1,10 @@
-//! What tools ask of an engine: its figures and its sources.
+//! What tools ask of an engine: its figures, its sources, a profile, and a look at threads that may never stop.
+
+use std::time::Duration;
 
 pub use stillpoint_runtime::{OperationTotals, Spent};
 
-use crate::{Engine, SourceFile};
+use crate::{Engine, Profiler, SourceFile, ThreadDump};
 
 /// An engine's figures so far.
 #[derive(Clone, Debug)]
@@ -37,6 +39,18 @@ impl Engine {
             code_bytes,
             operations,
         }
+    }
+
+    /// As [`Self::dump_threads`], but it does not wait long for a thread that reaches no poll. Such a thread is
+    /// [late](crate::ThreadState::Late), and the others stay stopped until it does.
+    pub fn glance_at_threads(&self) -> ThreadDump {
+        stillpoint_runtime::safe_region(|| self.vm.glance_at_threads())
+    }
+
+    /// Takes a sample for each `interval` of processor time that a thread uses, while a thread of the host's calls
+    /// [`Profiler::tick`] in a loop. It uses SIGURG.
+    pub fn profiler(&self, interval: Duration) -> Profiler<'_> {
+        Profiler::new(&self.vm, interval)
     }
 
     /// The files that a [`Location`](crate::Location) may name, as they were last loaded. The names of those that are

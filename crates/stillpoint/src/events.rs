@@ -68,4 +68,6 @@ pub struct Stop {
 pub struct Sighting {
     pub thread: Arc<str>,
     pub at: Option<Location>,
+    /// For a late thread, the loop round that place, if the settings leave it without a poll.
+    pub stalling_loop: Option<Location>,
 }

@@ -20,5 +20,6 @@ pub use stillpoint_jit::dump::{OmittedPoll, PlacedPoll, Polls, kind_name, reason
 pub use stillpoint_jit::{Architecture, Target};
 pub use stillpoint_lang::{Diagnostics, ReadError, SourceFile};
 pub use vm::inspect::{LockedObject, ThreadDump, ThreadInfo, ThreadState, TypeCensus};
+pub use vm::profile::{Activity, Profiler, SampledFrame, StackSample};
 #[doc(hidden)]
 pub use {stillpoint_jit::PlantedFault, vm::poll_stress::PollStress};

@@ -29,6 +29,10 @@ impl Registers<'_> {
         self.0.sp as usize
     }
 
+    pub fn frame_pointer(&self) -> usize {
+        self.0.regs[29] as usize
+    }
+
     pub fn pinned(&self) -> usize {
         self.0.regs[21] as usize
     }

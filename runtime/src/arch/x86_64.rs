@@ -32,6 +32,10 @@ impl Registers {
         self.get(libc::REG_RSP)
     }
 
+    pub fn frame_pointer(&self) -> usize {
+        self.get(libc::REG_RBP)
+    }
+
     pub fn pinned(&self) -> usize {
         self.get(libc::REG_R15)
     }

@@ -105,7 +105,7 @@ extern "C" fn record_sample(thread: &Thread<()>, _: usize, _: usize, _: usize) -
     thread.clear_requests(SAMPLE);
     // SAFETY: this is a stub's function.
     let frame = unsafe { thread.frames() }.next().unwrap();
-    if let Some(sample) = thread.take_sample()
+    if let Some(sample) = thread.handle().take_sample()
         && let Some(at) = CodeAddress::find(sample.pc)
         && at.function().map.poll(at.offset()).is_none()
     {

@@ -20,6 +20,8 @@ use crate::{Error, Event};
 pub const INTERRUPT: u32 = 1 << 0;
 /// The request to deoptimise the frames of an older version, at the first place where that can be done.
 pub const LEAVE_OLD_CODE: u32 = 1 << 1;
+/// The request to walk the stack for the profiler.
+pub const SAMPLE: u32 = 1 << 6;
 /// The request to collect at every poll, for tests.
 pub const STRESS_POLLS: u32 = 1 << 7;
 
@@ -261,6 +263,7 @@ impl<'a> Cx<'a> {
     }
 
     pub fn serve_requests(&mut self) -> Result<(), Thrown> {
+        self.complete_samples();
         let requests = self.thread.requests();
         if requests & LEAVE_OLD_CODE != 0 {
             self.leave_old_code();
@@ -288,7 +291,9 @@ impl<'a> Cx<'a> {
     /// Runs `work`, which touches no object that can move, while the thread counts as stopped.
     #[inline]
     pub fn safe_region<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        self.thread.safe_region(work)
+        let result = self.thread.safe_region(work);
+        self.complete_samples();
+        result
     }
 
     /// Sleeps until `is_done` or the deadline, unless interrupted. Whoever makes `is_done` true unparks the thread.

@@ -198,7 +198,9 @@ unsafe impl Host for Cx<'_> {
 
     fn call_native(&mut self, native: NativeId, args: &mut [u64]) -> Result<Results, Thrown> {
         // SAFETY: verified MIR passes a native the arguments that it declares.
-        unsafe { Cx::call_native(self, native, args.as_mut_ptr()) }
+        let results = unsafe { Cx::call_native(self, native, args.as_mut_ptr()) };
+        self.complete_samples();
+        results
     }
 
     fn replace_loop(&mut self, code: &Arc<Code>, header: Block, trips: u32) -> Option<Result<Called, Thrown>> {

@@ -40,6 +40,10 @@ pub enum ThreadState {
     /// Waiting to send or receive on a channel.
     Waiting(LockedObject),
     Joining(Arc<str>),
+    /// It did not stop, so its trace has only the function that it was in, and what is inlined there.
+    Late,
+    /// It cannot be looked at until a late thread stops.
+    Unseen,
 }
 
 /// One thread of a [`ThreadDump`].
@@ -71,8 +75,8 @@ pub struct TypeCensus {
 type Object = (LayoutId, usize);
 
 /// What a stop copies from a thread.
-struct Snapshot {
-    thread: ThreadHandle<Local>,
+pub(super) struct Snapshot {
+    pub thread: ThreadHandle<Local>,
     waiting: Waiting,
     awaited: Option<Object>,
     /// The thread that must act before this one can go on.
@@ -145,7 +149,7 @@ impl Vm {
         })
     }
 
-    fn snapshot(&self, thread: &mut Stopped<Local>, program: Option<&Program>) -> Snapshot {
+    pub(super) fn snapshot(&self, thread: &mut Stopped<Local>, program: Option<&Program>) -> Snapshot {
         // SAFETY: each address is read from a root while the world is stopped.
         let object = |address: usize| {
             ObjRef::from_address(address).map(|it| (LayoutId::from_raw(unsafe { it.layout() }), address))
@@ -171,7 +175,7 @@ impl Vm {
         Snapshot { thread: handle, waiting, awaited, behind, is_stuck, holds, spots }
     }
 
-    fn describe(&self, snapshots: Vec<Snapshot>) -> ThreadDump {
+    pub(super) fn describe(&self, snapshots: Vec<Snapshot>) -> ThreadDump {
         let version = self.latest();
         let program = version.program();
         let names: FxHashMap<u64, Arc<str>> =
@@ -230,6 +234,8 @@ impl fmt::Display for ThreadState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Running => f.write_str("running"),
+            Self::Late => f.write_str("running, and reaches no poll"),
+            Self::Unseen => f.write_str("stopped, and cannot be seen until every thread has"),
             Self::Sleeping => f.write_str("sleeping"),
             Self::ReadingInput => f.write_str("reading input"),
             Self::Blocked { object, holder: Some(holder) } => {

@@ -34,6 +34,7 @@ impl<'a> Cx<'a> {
             let attempt = match shortage {
                 Shortage::Collect(request) => {
                     vm.collect(request);
+                    self.complete_samples();
                     vm.heap.allocate(&mut self.local().data.mutator, layout.raw(), length)
                 }
                 Shortage::Large(order) => {
@@ -62,7 +63,7 @@ impl Vm {
             world.cleanup("deflate-monitors", |world| self.locks.deflate_idle(world));
             let (report, dead) = self.with_roots(world, |roots| {
                 // SAFETY: the world is stopped, and these are all of its roots and mutators.
-                unsafe { self.heap.collect(request, roots) }
+                self.sampling.as_collection(|| unsafe { self.heap.collect(request, roots) })
             });
             let is_full = report.as_ref().is_some_and(|report| report.kind == Kind::Full);
             world.rename(if is_full { "gc-full" } else { "gc-young" });

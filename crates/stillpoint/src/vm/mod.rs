@@ -12,6 +12,7 @@ pub mod code;
 pub mod context;
 mod deopt;
 mod execute;
+mod glance;
 mod helpers;
 pub mod inspect;
 mod locks;
@@ -20,6 +21,7 @@ mod monitor;
 mod observe;
 pub mod output;
 pub mod poll_stress;
+pub mod profile;
 mod reload;
 pub mod roots;
 mod text;
@@ -31,6 +33,7 @@ pub mod version;
 pub mod words;
 
 use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
@@ -85,6 +88,9 @@ pub struct Vm {
     locks: locks::Locks,
     pub threads: threads::Threads,
     pub output: Output,
+    sampling: profile::Sampling,
+    /// Some thread waits for the stop of a dump that may never come.
+    is_glancing: AtomicBool,
     pub hash_seed: u64,
     /// The addresses of the strings of one ASCII character, which are never allocated again.
     characters: OnceLock<[usize; 128]>,
@@ -135,6 +141,8 @@ impl Vm {
             threads: threads::Threads::default(),
             output: Output::new(&config),
             characters: OnceLock::new(),
+            sampling: profile::Sampling::default(),
+            is_glancing: AtomicBool::new(false),
             hash_seed: fastrand::u64(..),
             halt: Mutex::new(None),
             progress: Condvar::new(),

@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use stillpoint_interp::Frame;
 use stillpoint_jit::FunctionInfo;
-use stillpoint_lang::mir::{Author, FuncId, Pos, Program};
+use stillpoint_lang::mir::{Author, FlowGraph, FuncId, Loops, Op, PollKind, Pos, Program};
 use stillpoint_runtime::{self as runtime, EventKind, LateReport, Position};
 
 use super::Vm;
-use super::trace::{locate, locate_innermost};
-use crate::{Event, Location, Sighting, Stop};
+use super::trace::{Spot, locate, locate_innermost};
+use crate::{Event, Location, Poll, Sighting, Stop};
 
 /// The runtime is made before the engine that holds it.
 #[derive(Default)]
@@ -20,16 +20,16 @@ impl Forwarder {
         self.0.get_or_init(|| Arc::downgrade(vm));
     }
 
-    fn emit(&self, event: impl FnOnce(&Program) -> Event) {
+    fn emit(&self, event: impl FnOnce(&Vm, &Program) -> Event) {
         if let Some(vm) = self.0.get().and_then(Weak::upgrade) {
-            vm.emit(|| event(vm.latest().program()));
+            vm.emit(|| event(&vm, vm.latest().program()));
         }
     }
 }
 
 impl runtime::Observer for Forwarder {
     fn on_event(&self, event: &runtime::Event) {
-        self.emit(|program| {
+        self.emit(|_, program| {
             Event::Stop(Stop {
                 operation: event.operation,
                 target: match &event.kind {
@@ -50,15 +50,41 @@ impl runtime::Observer for Forwarder {
     }
 
     fn on_late(&self, report: &LateReport) {
-        self.emit(|program| {
-            let threads = report.threads.iter().map(|thread| sighting(program, thread)).collect();
+        self.emit(|vm, program| {
+            let late = |thread: &runtime::Sighting| Sighting {
+                stalling_loop: stalling_loop(vm, program, &thread.position),
+                ..sighting(program, thread)
+            };
+            let threads = report.threads.iter().map(late).collect();
             Event::Late { operation: report.operation, waited: report.waited, threads }
         });
     }
 }
 
 fn sighting(program: &Program, sighting: &runtime::Sighting) -> Sighting {
-    Sighting { thread: sighting.name.clone(), at: location(program, &sighting.position) }
+    Sighting { thread: sighting.name.clone(), at: location(program, &sighting.position), stalling_loop: None }
+}
+
+/// The innermost loop round `position`, if it has no poll. For a loop of the library's, that is the script's call.
+fn stalling_loop(vm: &Vm, program: &Program, position: &Position) -> Option<Location> {
+    let Position::Compiled(address) = position else { return None };
+    let mut frames = FunctionInfo::of(address.function()).filter(|_| vm.may_stall())?.frames(address.source());
+    let (kind, header) = frames.by_ref().find_map(|spot| innermost_loop(program, spot))?;
+    let has_no_poll = kind == PollKind::Counted || vm.config.poll == Poll::None;
+    locate_innermost(program, std::iter::once(header).chain(frames)).filter(|_| has_no_poll)
+}
+
+fn innermost_loop(program: &Program, (id, pos): Spot) -> Option<(PollKind, Spot)> {
+    let function = &program.functions[id];
+    let loops = Loops::new(function, &FlowGraph::new(function));
+    let holding = function
+        .blocks
+        .iter_enumerated()
+        .filter(|(_, block)| block.origin.pos == pos || block.all_insts().any(|inst| inst.origin.pos == pos));
+    let (block, _) = holding.max_by_key(|&(block, _)| loops.depth(block))?;
+    let poll = function.blocks[loops[loops.innermost(block)?].header].insts.first()?;
+    let Op::Poll(kind) = poll.op else { return None };
+    Some((kind, (id, poll.origin.pos)))
 }
 
 fn location(program: &Program, position: &Position) -> Option<Location> {

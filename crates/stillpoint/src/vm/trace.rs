@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::iter::Peekable;
 
-use stillpoint_interp::Stack;
+use stillpoint_interp::{Frame, Stack};
 use stillpoint_jit::{FunctionInfo, Purpose};
 use stillpoint_lang::mir::{Author, FileId, FuncId, Pos, Program, Terminator};
-use stillpoint_runtime::{Frames, Stopped};
+use stillpoint_runtime::{Frames, StackFrame, Stopped};
 
 use super::context::Local;
 use crate::{Location, Trace};
@@ -28,31 +28,59 @@ impl<'a> Walk<'a> {
         Self { compiled: compiled.peekable(), interpreted: stack.frames().len() }
     }
 
-    /// Passes one physical frame, and visits those of the script's own frames that it stands for. Gives whether it
-    /// would catch an error, or `None` at the end.
-    pub fn step(&mut self, stack: &Stack, program: &Program, mut visit: impl FnMut(Spot)) -> Option<bool> {
-        let mut visit = |spot: Spot| {
-            if program.functions[spot.0].author == Author::Script {
-                visit(spot);
-            }
-        };
+    #[inline]
+    pub fn next<'s>(&mut self, stack: &'s Stack) -> Option<Physical<'s>>
+    where
+        'a: 's,
+    {
         let interpreted = self.interpreted.checked_sub(1).map(|index| &stack.frames()[index]);
         let is_inner = |depth: usize| interpreted.is_none_or(|frame| (frame.activations as usize) < depth);
         if let Some(frame) = self.compiled.next_if(|frame| is_inner(frame.depth)) {
-            let source = frame.safepoint.source;
-            if let Some(info) =
-                FunctionInfo::of(frame.function).filter(|info| info.site(source).purpose != Purpose::Resumed)
-            {
-                info.frames(source).for_each(visit);
-            }
-            return Some(frame.safepoint.handler.is_some());
+            return Some(Physical::Compiled(frame));
         }
         let frame = interpreted?;
         self.interpreted -= 1;
-        let function = &frame.code.function;
-        visit((function.id, frame.pos()));
-        let block = &function.blocks[frame.at.block];
-        Some(matches!(block.terminator, Terminator::Try { .. }) && frame.at.index as usize == block.insts.len())
+        Some(Physical::Interpreted(frame))
+    }
+
+    /// Passes one physical frame, and visits those of the script's own frames that it stands for. Gives whether it
+    /// would catch an error, or `None` at the end.
+    pub fn step(&mut self, stack: &Stack, program: &Program, mut visit: impl FnMut(Spot)) -> Option<bool> {
+        let frame = self.next(stack)?;
+        frame.spots(|spot| {
+            if program.functions[spot.0].author == Author::Script {
+                visit(spot);
+            }
+        });
+        Some(match frame {
+            Physical::Compiled(frame) => frame.safepoint.handler.is_some(),
+            Physical::Interpreted(frame) => {
+                let block = &frame.code.function.blocks[frame.at.block];
+                matches!(block.terminator, Terminator::Try { .. }) && frame.at.index as usize == block.insts.len()
+            }
+        })
+    }
+}
+
+/// A frame of either tier.
+pub enum Physical<'a> {
+    Compiled(StackFrame<'a>),
+    Interpreted(&'a Frame),
+}
+
+impl Physical<'_> {
+    /// Visits the calls that it stands for, innermost first, the library's included.
+    #[inline]
+    pub fn spots(&self, mut visit: impl FnMut(Spot)) {
+        match self {
+            Self::Compiled(frame) => {
+                let source = frame.safepoint.source;
+                let info =
+                    FunctionInfo::of(frame.function).filter(|info| info.site(source).purpose != Purpose::Resumed);
+                info.into_iter().flat_map(|info| info.frames(source)).for_each(visit);
+            }
+            Self::Interpreted(frame) => visit((frame.code.function.id, frame.pos())),
+        }
     }
 }
 

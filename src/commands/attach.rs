@@ -1,0 +1,34 @@
+//! `stillpoint attach`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::options::{Format, duration};
+use crate::report;
+use crate::session::inquiry::{self, Question};
+
+#[derive(Args)]
+pub struct Attach {
+    /// A process of yours that is running a script
+    pid: u32,
+    question: Question,
+    /// The form of the answer
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// How long to wait for it
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    timeout: Duration,
+}
+
+pub fn attach(attach: &Attach) -> ExitCode {
+    match (inquiry::ask(attach.pid, attach.question, attach.timeout), attach.format) {
+        (Ok(answer), Format::Text) => report::result(&answer.text),
+        (Ok(answer), Format::Json) => report::result(&format!("{}\n", answer.json)),
+        (Err(message), _) => {
+            report::message(&message);
+            report::USAGE.into()
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The text of the lines that reports name.
+
+use stillpoint::{Engine, Location, SourceFile};
+
+const MOST_CHARACTERS: usize = 80;
+
+pub struct SourceLines(Vec<SourceFile>);
+
+impl SourceLines {
+    pub fn of(engine: &Engine) -> Self {
+        Self(engine.sources())
+    }
+
+    /// Trimmed and cut short. It is empty if a reload has taken the line away.
+    pub fn text(&self, at: &Location) -> String {
+        let file = self.0.iter().find(|file| file.name == at.file);
+        let line = file.and_then(|file| file.text.lines().nth((at.line as usize).checked_sub(1)?));
+        let mut characters = line.unwrap_or_default().trim().chars().map(|c| if c == '\t' { ' ' } else { c });
+        let shown: String = characters.by_ref().take(MOST_CHARACTERS).collect();
+        if characters.next().is_some() { shown + "…" } else { shown }
+    }
+}
+
+/// Makes places on one line equal.
+pub fn whole_line(at: &Location) -> Location {
+    Location { column: 1, ..at.clone() }
+}
+
+/// `file:line`.
+pub fn line_name(at: &Location) -> String {
+    format!("{}:{}", at.file, at.line)
+}
