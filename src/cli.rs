@@ -22,7 +22,9 @@ struct Cli {
     command: Command,
 }
 
+// Building every command's options would cost a one-line script a noticeable part of its time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Compile a script and run it
     Run(Run),

@@ -1,6 +1,6 @@
-//! `--trace`: events in the JSON trace format, which Perfetto and `chrome://tracing` open.
+//! `--trace`: events in the JSON trace format, which Perfetto opens.
 //!
-//! Each event is appended as it happens. Only the closing brackets wait for the end, and both viewers do without them.
+//! Each event is appended as it happens. Only the closing brackets wait for the end.
 
 use std::cell::Cell;
 use std::path::Path;

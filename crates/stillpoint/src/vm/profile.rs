@@ -195,16 +195,22 @@ impl Cx<'_> {
     #[inline]
     pub fn complete_samples(&mut self) {
         if self.thread.requests() & SAMPLE != 0 {
-            self.walk_for_samples();
+            self.serve_profiler();
         }
     }
 
     #[cold]
-    fn walk_for_samples(&mut self) {
-        self.thread.clear_requests(SAMPLE);
+    fn serve_profiler(&mut self) {
         let thread = self.thread.handle();
+        self.thread.clear_requests(SAMPLE);
+        self.walk_for_samples(&thread);
+        // A sample of the walk would charge the profiler's own time to this poll.
+        thread.take_sample();
+    }
+
+    fn walk_for_samples(&self, thread: &ThreadHandle<Local>) {
         let samples = &mut *self.vm.sampling.samples.lock();
-        let signalled = Pending::signalled(&thread);
+        let signalled = Pending::signalled(thread);
         let Some(pending) = samples.pending.get_mut(&thread.id()) else { return };
 
         let interpreted = &self.local_ref().stack;
@@ -224,8 +230,8 @@ impl Cx<'_> {
         // Without polls, the thread may have returned from any number of calls since the signal.
         let has_polls = self.vm.config.poll != Poll::None || matches!(stack.first(), Some(Physical::Interpreted(_)));
         let complete = |pending: Pending| match has_polls || pending.place.is_none() {
-            true => pending.complete(&thread, &stack, in_hand, is_partial),
-            false => pending.complete(&thread, &[], in_hand, true),
+            true => pending.complete(thread, &stack, in_hand, is_partial),
+            false => pending.complete(thread, &[], in_hand, true),
         };
         samples.complete.extend(pending.drain(..).chain(signalled).map(complete));
     }
