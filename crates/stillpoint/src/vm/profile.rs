@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use stillpoint_jit::{FunctionInfo, Purpose};
 use stillpoint_lang::mir::{Author, NativeId, Op, Program};
 use stillpoint_runtime::{CodeAddress, Sample, ThreadHandle};
+use stillpoint_stackmaps::{CodeOffset, LoadedFunction};
 
 use super::Vm;
 use super::context::{Cx, Local, SAMPLE};
@@ -128,12 +129,21 @@ impl Work {
     }
 }
 
+/// What a sample found.
+enum Seen {
+    At(Place),
+    /// Rust code that no compiled frame had called, such as the interpreter or the fault handler.
+    Elsewhere,
+    /// A safe region. The thread is in the same call when it leaves that.
+    Away {
+        is_collecting: bool,
+    },
+}
+
 /// A sample that waits for its thread's callers.
 struct Pending {
     time: Instant,
-    /// `None` where the thread will be in the same call when it next polls, or leaves its safe region.
-    place: Option<Place>,
-    is_collecting: bool,
+    seen: Seen,
 }
 
 struct Complete {
@@ -171,21 +181,40 @@ impl Sampling {
 
 impl Pending {
     fn signalled(thread: &ThreadHandle<Local>) -> Option<Self> {
-        Some(Self { place: Place::of(thread.take_sample()?), time: Instant::now(), is_collecting: false })
+        Some(Self { seen: Place::of(thread.take_sample()?).map_or(Seen::Elsewhere, Seen::At), time: Instant::now() })
+    }
+
+    /// Whether the thread was taking a poll that the profiler had armed. A busy kernel likes to switch threads at that
+    /// fault, so such samples would bring back the bias towards polls.
+    fn is_overhead(&self, innermost: Option<&Physical>) -> bool {
+        let is_poll = |function: &LoadedFunction, return_address| {
+            function.map.polls.iter().any(|poll| poll.safepoint == return_address)
+        };
+        match (&self.seen, innermost) {
+            (Seen::At(Place { address, is_calling: true, .. }), _) => {
+                is_poll(address.function(), CodeOffset(address.offset().0 + 1))
+            }
+            (Seen::Elsewhere, Some(Physical::Compiled(frame))) => {
+                is_poll(frame.function, frame.safepoint.return_address)
+            }
+            _ => false,
+        }
     }
 
     /// `stack` is the thread's, innermost first, and `in_hand` is the work of its innermost frame.
     fn complete(self, thread: &ThreadHandle<Local>, stack: &[Physical], in_hand: Work, is_partial: bool) -> Complete {
         // The interpreter runs below whichever stub compiled code called last.
         let is_interpreting = matches!(stack.first(), Some(Physical::Interpreted(_)));
-        let place = self.place.filter(|place| !(place.is_calling && is_interpreting));
-        let mut spots: Vec<Spot> = place.iter().flat_map(Place::spots).collect();
-        let is_younger = |frame: &&Physical| match (frame, &place) {
-            (Physical::Compiled(frame), Some(place)) => (frame.record() as usize) < place.callers,
-            _ => false,
+        let (work, mut spots, callers) = match self.seen {
+            Seen::At(place) if !(place.is_calling && is_interpreting) => {
+                (place.work(), place.spots().collect(), place.callers)
+            }
+            Seen::Away { is_collecting: true } => (Work::Collecting, Vec::new(), 0),
+            _ => (in_hand, Vec::new(), 0),
         };
+        let is_younger =
+            |frame: &&Physical| matches!(frame, Physical::Compiled(it) if (it.record() as usize) < callers);
         stack.iter().skip_while(is_younger).for_each(|frame| frame.spots(|spot| spots.push(spot)));
-        let work = if self.is_collecting { Work::Collecting } else { place.as_ref().map_or(in_hand, Place::work) };
         Complete { thread: thread.clone(), time: self.time, work, spots, is_partial }
     }
 }
@@ -229,11 +258,12 @@ impl Cx<'_> {
         };
         // Without polls, the thread may have returned from any number of calls since the signal.
         let has_polls = self.vm.config.poll != Poll::None || matches!(stack.first(), Some(Physical::Interpreted(_)));
-        let complete = |pending: Pending| match has_polls || pending.place.is_none() {
+        let complete = |pending: Pending| match has_polls || !matches!(pending.seen, Seen::At(_)) {
             true => pending.complete(thread, &stack, in_hand, is_partial),
             false => pending.complete(thread, &[], in_hand, true),
         };
-        samples.complete.extend(pending.drain(..).chain(signalled).map(complete));
+        let kept = pending.drain(..).chain(signalled).filter(|pending| !pending.is_overhead(stack.first()));
+        samples.complete.extend(kept.map(complete));
     }
 }
 
@@ -310,7 +340,7 @@ impl<'a> Profiler<'a> {
             if !thread.wants_processor() {
                 return;
             }
-            let pending = Pending { time, place: None, is_collecting };
+            let pending = Pending { time, seen: Seen::Away { is_collecting } };
             sampling.samples.lock().pending.entry(thread.id()).or_default().push(pending);
             thread.request(SAMPLE);
         }
