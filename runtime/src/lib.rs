@@ -52,6 +52,7 @@ compile_error!("stillpoint-runtime supports Linux on x86-64 and aarch64 only");
 mod arch;
 mod code;
 mod context;
+mod election;
 mod event;
 mod operation;
 mod os;

@@ -22,8 +22,10 @@ use crate::thread::{Thread, ThreadHandle};
 
 /// Threads that a stop interrupted run for as long as it took, up to this, before the next.
 const SHORTEST_RUN: Duration = Duration::from_micros(20);
-/// How long after a release the next stop waits for threads that have not yet woken from it.
+/// A gap between stops that is long enough for sleeping threads to wake and run.
 const WAKING_TIME: Duration = Duration::from_micros(200);
+/// How long stops may keep a thread out before they must leave such a gap.
+const LONGEST_SHUT_OUT: Duration = Duration::from_millis(2);
 /// How long late threads get to say where they are. One may need a core first.
 const PROBE_TIME: Duration = Duration::from_millis(100);
 
@@ -133,19 +135,25 @@ impl<L: Send> Runtime<L> {
         name: &'static str,
         operation: impl FnOnce(&mut World<'_, L>) -> R + Send,
     ) -> R {
-        self.stop(self.take_turn(), name, operation)
+        self.stop(&mut self.take_turn(), name, operation)
     }
 
     /// The same, unless `is_needed` says no once earlier operations have ended. Of several threads that find the heap
-    /// full, only the first then collects.
+    /// full, only the first then collects. `is_needed` may be asked twice, and in a safe region.
     pub fn stop_the_world_if<R: Send>(
         &self,
         name: &'static str,
-        is_needed: impl FnOnce() -> bool,
+        is_needed: impl Fn() -> bool,
         operation: impl FnOnce(&mut World<'_, L>) -> R + Send,
     ) -> Option<R> {
-        let held = self.take_turn();
-        is_needed().then(|| self.stop(held, name, operation))
+        self.check_usable().unwrap_or_else(|error| panic!("{error}"));
+        let leader = self.0.election.lead_or_wait(&self.0.rendezvous);
+        if leader.is_none() && !is_needed() {
+            return None;
+        }
+        // The lead ends first, as giving up the turn may wait for another runtime.
+        let (mut held, _leader) = (self.take_turn(), leader);
+        is_needed().then(|| self.stop(&mut held, name, operation))
     }
 
     /// Stops one thread, which may be the caller, and runs `operation`. The others go on, but none can stop the world.
@@ -169,20 +177,24 @@ impl<L: Send> Runtime<L> {
 
     fn stop<R: Send>(
         &self,
-        mut held: HeldTurn<'_, L>,
+        held: &mut HeldTurn<'_, L>,
         name: &'static str,
         operation: impl FnOnce(&mut World<'_, L>) -> R + Send,
     ) -> R {
-        // Back-to-back stops would otherwise close the roster again before anyone had got on it.
-        let Turn { released, owed, .. } = *held.turn;
-        if released.elapsed() < WAKING_TIME {
-            let have_run = || released.elapsed() >= owed && !self.0.rendezvous.has_turned_away();
-            spin_until(SHORTEST_RUN.saturating_sub(released.elapsed()), have_run);
-            if !have_run() {
-                thread::sleep(WAKING_TIME.saturating_sub(released.elapsed()));
-            }
+        self.let_others_run(&mut held.turn);
+        self.operate(held, name, None, operation)
+    }
+
+    /// Back-to-back stops would close the roster again before anyone had got on it.
+    fn let_others_run(&self, turn: &mut Turn<L>) {
+        spin_until(turn.owed, || turn.released.elapsed() >= turn.owed);
+        let now = Instant::now();
+        if now - turn.released >= WAKING_TIME || !self.0.rendezvous.has_turned_away() {
+            turn.last_open = now;
+        } else if now - turn.last_open >= LONGEST_SHUT_OUT {
+            thread::sleep(WAKING_TIME - (now - turn.released));
+            turn.last_open = Instant::now();
         }
-        self.operate(&mut held, name, None, operation)
     }
 
     fn operate<R: Send>(

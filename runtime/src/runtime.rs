@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{FairMutex, FairMutexGuard};
 
 use crate::context::{Context, Switch, stack_pointer};
+use crate::election::Election;
 use crate::event::Observer;
 use crate::os::{self, PollPage};
 use crate::protocol::{Member, Rendezvous};
@@ -76,6 +77,7 @@ pub(crate) struct Shared<L> {
     pub poll_page: PollPage,
     pub rendezvous: Arc<Rendezvous>,
     pub totals: Totals,
+    pub election: Election,
     /// Fair, so that neither a stream of stops nor a stream of new threads starves the other.
     turn: FairMutex<Turn<L>>,
     /// `os::forks()` when all the threads were last known to exist.
@@ -90,6 +92,8 @@ pub(crate) struct Turn<L> {
     pub released: Instant,
     /// How long the threads that it interrupted may run before the next.
     pub owed: Duration,
+    /// When every thread last had a chance to run.
+    pub last_open: Instant,
 }
 
 /// The turn, held by a thread that is in a safe region for as long.
@@ -120,10 +124,12 @@ impl<L: Send> Runtime<L> {
         if config.poll_mode != PollMode::Flag {
             signals::claim_faults();
         }
-        let turn = Turn { threads: BTreeMap::new(), next_id: 0, released: Instant::now(), owed: Duration::ZERO };
+        let now = Instant::now();
+        let turn = Turn { threads: BTreeMap::new(), next_id: 0, released: now, owed: Duration::ZERO, last_open: now };
         let rendezvous = Arc::new(Rendezvous::new());
+        let election = Election::default();
         let (turn, forks, totals) = (FairMutex::new(turn), os::forks().into(), Totals::default());
-        Ok(Self(Arc::new(Shared { config, poll_page: PollPage::new()?, rendezvous, totals, turn, forks })))
+        Ok(Self(Arc::new(Shared { config, poll_page: PollPage::new()?, rendezvous, totals, election, turn, forks })))
     }
 
     /// Attaches the calling thread, in a safe region. Operations see `local` from now until the attachment is dropped.
@@ -174,7 +180,7 @@ impl<L: Send> Runtime<L> {
     }
 
     /// Fails where waiting would never end.
-    fn try_take_turn(&self) -> io::Result<HeldTurn<'_, L>> {
+    pub(crate) fn check_usable(&self) -> io::Result<()> {
         if IN_OPERATION.get() {
             return Err(io::Error::other("an operation or an observer called a runtime"));
         }
@@ -186,6 +192,11 @@ impl<L: Send> Runtime<L> {
             }
             self.0.forks.store(forks, Relaxed);
         }
+        Ok(())
+    }
+
+    fn try_take_turn(&self) -> io::Result<HeldTurn<'_, L>> {
+        self.check_usable()?;
         let away = Switch::to(None);
         let turn = self.0.turn.lock();
         let (own_runtime, _other_runtime) =

@@ -7,7 +7,7 @@ use std::sync::{Barrier, Mutex, mpsc};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use stillpoint_runtime::{Gone, PollMode, Runtime};
+use stillpoint_runtime::{Gone, PollMode, Runtime, safe_region};
 
 use crate::observing::observed;
 use crate::{Finally, POLL_MODES, Spinner, runtime, thread_named, wait_until, with_spinners};
@@ -153,11 +153,22 @@ fn several_requesters_take_turns() {
 
 #[test]
 fn of_several_requesters_with_one_need_only_the_first_stops() {
-    let (runtime, collections) = (runtime::<()>(PollMode::Page), AtomicU64::new(0));
-    let collect =
-        || runtime.stop_the_world_if("gc", || collections.load(Relaxed) == 0, |_| collections.fetch_add(1, Relaxed));
-    thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(collect)));
-    assert_eq!(collections.into_inner(), 1);
+    const ROUNDS: u64 = 200;
+    let (runtime, collections, all) = (runtime::<()>(PollMode::Page), AtomicU64::new(0), Barrier::new(6));
+    let collect = || {
+        for round in 0..ROUNDS {
+            safe_region(|| all.wait());
+            let is_needed = || collections.load(Relaxed) == round;
+            runtime.stop_the_world_if("gc", is_needed, |_| collections.fetch_add(1, Relaxed));
+            assert_eq!(collections.load(Relaxed), round + 1);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(collect);
+            scope.spawn(|| runtime.attach("inside", ()).unwrap().run(|_| collect()));
+        }
+    });
 }
 
 #[test]
