@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::heap::State;
 use crate::layout::Element;
 use crate::mutator::{Answer, Wish};
-use crate::object::{CARD_SHIFT, CARDED, LARGE_OBJECT_BYTES, LENGTH_OFFSET, PINNED, WORD, YOUNG, new_header};
+use crate::object::{
+    CACHE_LINE, CARD_SHIFT, CARDED, LARGE_OBJECT_BYTES, LENGTH_OFFSET, PINNED, WORD, YOUNG, new_header,
+};
 use crate::shape::Shape;
 use crate::space::{Extents, LargeObject, Span};
 use crate::{Cause, Heap, Kind, MIN_HEAP_BYTES, Mutator, ObjRef, Request, os};
@@ -16,7 +18,6 @@ use crate::{Cause, Heap, Kind, MIN_HEAP_BYTES, Mutator, ObjRef, Request, os};
 /// A thread's first buffer is small, so that a thousand idle threads hold little.
 const MIN_BUFFER_BYTES: usize = 1 << 10;
 const MAX_BUFFER_BYTES: usize = 256 << 10;
-const CACHE_LINE: usize = 64;
 
 /// Why an allocation has not happened yet.
 pub enum Shortage<'heap> {

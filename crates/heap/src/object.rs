@@ -35,6 +35,8 @@ pub const ELEMENTS_OFFSET: usize = 2 * WORD;
 /// Objects of this many bytes or more, header included, never move. Generated code allocates only smaller ones.
 pub const LARGE_OBJECT_BYTES: usize = 32 << 10;
 
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// Flag: the object is old and not remembered, so a store of a reference must call [`Mutator::remember`].
 pub const UNLOGGED: u8 = 1 << 1;
 /// Flag: a large array of references, where a store must also set the element's card to 1.

@@ -38,6 +38,11 @@ pub(crate) fn map(bytes: usize) -> Option<Span> {
     Some(kept)
 }
 
+/// Whether the address space has [`HEADROOM`] left.
+pub(crate) fn has_headroom() -> bool {
+    map(0).is_some()
+}
+
 /// # Safety
 /// The pages came from [`map`], and nothing will use them again.
 pub(crate) unsafe fn unmap(pages: Span) {

@@ -4,11 +4,26 @@ mod mock;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use libtest_mimic::{Arguments, Trial};
 use mock::{BYTES, MIB, PAIR_BYTES, Vm};
-use parking_lot::Mutex;
 use stillpoint_heap::{Options, OutOfMemory, Request};
 
-static ALONE: Mutex<()> = Mutex::new(());
+macro_rules! trials {
+    ($($test:ident,)*) => { vec![$(Trial::test(stringify!($test), || { $test(); Ok(()) })),*] };
+}
+
+fn main() {
+    let trials = trials![
+        a_hundred_heaps_live_together_in_little_memory,
+        a_thousand_heaps_come_and_go_and_leave_nothing,
+        memory_goes_back_when_the_data_dies,
+        the_limit_bounds_resident_memory,
+        a_refusal_by_the_system_is_an_error_that_passes,
+        new_heaps_share_a_limited_address_space_until_it_runs_out,
+        a_collection_goes_on_alone_if_no_thread_can_start,
+    ];
+    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit();
+}
 
 /// A line of `/proc/self/status`, such as `VmRSS`, with sizes in bytes.
 fn status(name: &str) -> usize {
@@ -40,9 +55,7 @@ fn busy_vm() -> Vm {
     vm
 }
 
-#[test]
 fn a_hundred_heaps_live_together_in_little_memory() {
-    let _alone = ALONE.lock();
     let before = status("VmRSS");
     let vms: Vec<_> = (0..100).map(|_| busy_vm()).collect();
     assert!(vms.iter().all(|vm| vm.count_pairs(0) == 100));
@@ -50,9 +63,7 @@ fn a_hundred_heaps_live_together_in_little_memory() {
     assert!(status("VmRSS").saturating_sub(before) < 100 * 2 * MIB);
 }
 
-#[test]
 fn a_thousand_heaps_come_and_go_and_leave_nothing() {
-    let _alone = ALONE.lock();
     let with_helpers = || {
         let mut vm = Vm::new(Options { workers: Some(3), ..Options::default() });
         vm.push_tree(15);
@@ -62,13 +73,11 @@ fn a_thousand_heaps_come_and_go_and_leave_nothing() {
     let before = status("VmSize");
     (0..1_000).for_each(|_| drop(busy_vm()));
     (0..10).for_each(|_| with_helpers());
-    // The allocator may have made an arena for a helper or another test's thread.
+    // The allocator may have made an arena for each helper.
     assert!(status("VmSize").saturating_sub(before) < 300 * MIB);
 }
 
-#[test]
 fn memory_goes_back_when_the_data_dies() {
-    let _alone = ALONE.lock();
     let mut vm = Vm::new(Options::default());
     vm.push_list(60 * MIB / PAIR_BYTES).unwrap();
     vm.push_new(BYTES, 40 * MIB).unwrap();
@@ -81,9 +90,7 @@ fn memory_goes_back_when_the_data_dies() {
     assert!(status("VmRSS") + 95 * MIB < peak);
 }
 
-#[test]
 fn the_limit_bounds_resident_memory() {
-    let _alone = ALONE.lock();
     let mut vm = Vm::with_max(64 * MIB);
     let before = status("VmRSS");
     for round in 0..40 {
@@ -102,9 +109,7 @@ fn the_limit_bounds_resident_memory() {
     }
 }
 
-#[test]
 fn a_refusal_by_the_system_is_an_error_that_passes() {
-    let _alone = ALONE.lock();
     with_address_limit(160 * MIB, || {
         let mut vm = Vm::new(Options { workers: Some(1), ..Options::default() });
         for _ in 0..2 {
@@ -119,9 +124,7 @@ fn a_refusal_by_the_system_is_an_error_that_passes() {
     });
 }
 
-#[test]
 fn new_heaps_share_a_limited_address_space_until_it_runs_out() {
-    let _alone = ALONE.lock();
     with_address_limit(2048 * MIB, || {
         let mut vms: Vec<_> = std::iter::from_fn(|| Vm::try_new(Options::default()).ok()).collect();
         assert!(vms.len() >= 100, "{}", vms.len());
@@ -133,17 +136,14 @@ fn new_heaps_share_a_limited_address_space_until_it_runs_out() {
     });
 }
 
-#[test]
 fn a_collection_goes_on_alone_if_no_thread_can_start() {
-    let _alone = ALONE.lock();
     let mut vm = Vm::new(Options { workers: Some(16), min_bytes: Some(32 * MIB), ..Options::default() });
     vm.push_tree(16);
     assert_eq!(vm.heap.collections(), 0);
-    with_address_limit(0, || {
+    with_address_limit(2 * MIB, || {
         let threads = status("Threads");
         assert_eq!(vm.collect(Request::full()).after_bytes, 131_071 * PAIR_BYTES);
-        // The C library may have kept the stacks of a few earlier threads.
-        assert!(status("Threads") < threads + 15);
+        assert!(status("Threads") <= threads);
     });
     assert_eq!(vm.count_pairs(0), 131_071);
 }

@@ -10,7 +10,8 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::work::{Pace, Piece, STREAM_DISTANCE, prefetch};
+use super::prefetch::prefetch_stream;
+use super::work::{Pace, Piece};
 use crate::Roots;
 use crate::heap::State;
 use crate::object::{MARKED, ObjRef, WORD};
@@ -212,7 +213,7 @@ impl Compactor<'_> {
                 self.addresses(run),
                 #[inline(always)]
                 |object, shape| {
-                    prefetch(object.address() + STREAM_DISTANCE);
+                    prefetch_stream(object.address());
                     objects += 1;
                     shape.for_each_slot(
                         object,

@@ -111,9 +111,10 @@ impl Crew {
         while self.helpers.len() + 1 < self.size() {
             let shared = Arc::clone(&self.shared);
             let builder = thread::Builder::new().name("stillpoint-gc".into()).stack_size(STACK_BYTES);
-            match builder.spawn(move || shared.serve()) {
-                Ok(helper) => self.helpers.push(helper),
-                Err(_) => self.size = Some(self.helpers.len() + 1),
+            // A thread that starts and then cannot map its signal stack aborts the process.
+            match os::has_headroom().then(|| builder.spawn(move || shared.serve())) {
+                Some(Ok(helper)) => self.helpers.push(helper),
+                _ => self.size = Some(self.helpers.len() + 1),
             }
         }
     }

@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::work::{Item, Pace, Piece, STREAM_DISTANCE, Stack, Tracer, prefetch, prefetch_object, trace};
+use super::prefetch::{LookBehind, prefetch_object, prefetch_stream};
+use super::work::{Item, Pace, Piece, Stack, Tracer, trace};
 use crate::Roots;
 use crate::heap::State;
 use crate::object::{MARKED, ObjRef};
@@ -67,7 +68,7 @@ pub(super) unsafe fn mark(state: &mut State, shapes: Shapes<'_>, roots: &mut dyn
     while lead.stack.take_overflow() {
         lead.rescan(roots, old.used(), large);
     }
-    Marked { live_bytes: lead.live_bytes + helped.live_bytes, workers, has_overflowed: false }
+    Marked { live_bytes: lead.live_bytes + helped.live_bytes, workers, ..helped }
 }
 
 impl Marker<'_> {
@@ -190,7 +191,7 @@ impl Tracer for Marker<'_> {
         let near_bytes = if self.stack.len() < DEEP_STACK { NEAR_BYTES } else { 0 };
         let mut queue: [Item; QUEUE_LENGTH] = [0; QUEUE_LENGTH];
         let (mut added, mut taken) = (0, 0);
-        let (mut last, mut next) = (0_usize, None);
+        let (mut last, mut next, mut look_behind) = (0_usize, None, LookBehind::default());
         loop {
             if items == 0
                 && let Some(item) = next.take()
@@ -204,7 +205,7 @@ impl Tracer for Marker<'_> {
                         self.scan(piece);
                         continue;
                     } else if item.wrapping_sub(last).wrapping_add(near_bytes) < 2 * near_bytes {
-                        prefetch(item + STREAM_DISTANCE);
+                        prefetch_stream(item);
                         item
                     } else if self.marks.is_marked(item - self.old.start) {
                         continue;
@@ -226,6 +227,9 @@ impl Tracer for Marker<'_> {
                 }
             };
             (last, next) = (address, self.mark_and_scan::<SHARED>(address));
+            if let Some(referent) = next {
+                look_behind.follow(address, referent);
+            }
         }
     }
 }

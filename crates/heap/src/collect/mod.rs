@@ -11,6 +11,7 @@
 mod compact;
 mod crew;
 mod mark;
+mod prefetch;
 mod scavenge;
 mod sizing;
 mod tenure;

@@ -13,7 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::work::{Pace, Piece, STREAM_DISTANCE, Stack, Tracer, prefetch, prefetch_object, trace};
+use super::prefetch::{LookBehind, prefetch_object, prefetch_stream};
+use super::work::{Pace, Piece, Stack, Tracer, trace};
 use crate::Roots;
 use crate::heap::State;
 use crate::mutator::Remembered;
@@ -115,6 +116,7 @@ struct Scavenger<'a> {
     survivor_chunk: Span,
     old_chunk: Span,
     stack: Stack,
+    look_behind: LookBehind,
     findings: Findings,
 }
 
@@ -207,6 +209,7 @@ impl<'a> Scavenger<'a> {
             survivor_chunk: Span::default(),
             old_chunk: Span::default(),
             stack: Stack::new(pace),
+            look_behind: LookBehind::default(),
             findings: Findings::default(),
         }
     }
@@ -335,7 +338,7 @@ impl<'a> Scavenger<'a> {
     ) -> Option<Edge> {
         let address = object.address();
         // Objects that were allocated together are usually reached together.
-        prefetch(address + STREAM_DISTANCE);
+        prefetch_stream(address);
         // SAFETY: the caller's contract. `target` is `bytes` of this worker's own, in another space, and becomes an
         // object of the same shape, which is old if it has the flag.
         unsafe {
@@ -484,6 +487,7 @@ impl Tracer for Scavenger<'_> {
                 if items == 0 {
                     return self.push(next);
                 }
+                self.look_behind.follow(edge.value, next.value);
                 (edge, items) = (next, items - 1);
             }
         }

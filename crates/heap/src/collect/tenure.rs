@@ -8,7 +8,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::work::{STREAM_DISTANCE, prefetch};
+use super::prefetch::prefetch_stream;
 use crate::heap::State;
 use crate::object::{MARKED, ObjRef, UNLOGGED};
 use crate::shape::Shapes;
@@ -35,7 +35,7 @@ pub(super) unsafe fn tenure(state: &mut State, shapes: Shapes<'_>) {
     // SAFETY: the old generation, which now includes eden, is walkable.
     unsafe {
         shapes.walk(walked, |object, _| {
-            prefetch(object.address() + STREAM_DISTANCE);
+            prefetch_stream(object.address());
             set_flags(object, UNLOGGED);
         })
     };

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::crew::{Crew, MAX_WORKERS, wait_until};
 use crate::ObjRef;
-use crate::object::{CARD_SHIFT, CARDED, WORD};
+use crate::object::{CARD_SHIFT, CARDED};
 use crate::shape::{Shapes, Slot, element_slots};
 
 /// Items between two looks at whether anybody is idle.
@@ -20,8 +20,6 @@ const STRIDE: usize = 256;
 /// A shorter stack is a list being followed, which a second thread would only slow.
 const MIN_SHARED_ITEMS: usize = 4;
 const FIRST_CAPACITY: usize = 256;
-/// How far to prefetch ahead of work that moves up through memory.
-pub(super) const STREAM_DISTANCE: usize = 1 << 10;
 
 /// When a trace goes parallel, and how far its stacks may grow.
 #[derive(Clone, Copy, Debug)]
@@ -274,23 +272,4 @@ impl Exchange {
         self.is_wanted.store(offers.idle > offers.stacks.len(), Relaxed);
         self.is_solo.store(offers.busy == 1 && offers.stacks.is_empty(), Release);
     }
-}
-
-/// Starts to load the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub(super) fn prefetch(address: usize) {
-    // SAFETY: a prefetch never faults and changes nothing.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// Starts to load a small object, which may straddle two cache lines.
-#[inline(always)]
-pub(super) fn prefetch_object(address: usize) {
-    prefetch(address);
-    prefetch(address + 3 * WORD);
 }
