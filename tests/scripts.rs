@@ -173,3 +173,22 @@ fn a_long_script_compiles_only_what_is_hot() {
     assert_eq!(ran.out, "[539100, 1, 12497500]\n");
     assert!(ran.err.contains("called") && ran.err.contains("looping") && !ran.err.contains("cold"), "{}", ran.err);
 }
+
+#[test]
+fn a_slow_reader_does_not_make_a_finished_program_look_stuck() {
+    // More than a pipe holds, so that writing it blocks until `main` has ended.
+    let script = "for i in 0..120 { println(\"x\".repeat(999)); } sleep(200);";
+    let child = stillpoint().args(["eval", script]).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let ran = finish(child);
+    assert_eq!((ran.status, ran.out.len(), &*ran.err), (Some(0), 120_000, ""));
+}
+
+#[test]
+fn a_function_that_is_too_large_to_compile_stays_interpreted() {
+    let values: String = (0..9000).map(|n| format!("let v{n} = black_box({n});")).collect();
+    let sum: String = (0..9000).map(|n| format!("+ black_box(v{n})")).collect();
+    let body = format!("var s = 0; for i in 0..5000 {{ s += black_box(1); }} {values} s {sum}");
+    let script = format!("fn main() {{ let held = [0]; println(lock held {{ try {{ {body} }} catch e {{ -1 }} }}); }}");
+    assert_eq!(run_script(&["run", "--opt", "0"], &script).out, "40500500\n");
+}

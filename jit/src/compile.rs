@@ -199,7 +199,9 @@ impl Job<'_> {
     ) -> Result<(CompiledFunction, Vec<mir::Value>), Error> {
         let start = Instant::now();
         let (optimized, params) = self.optimizer.optimize_loop(function, header);
-        Ok((self.compile(optimized, start, &mut Context::new(), |_| {})?, params))
+        let mut compiled = self.compile(optimized, start, &mut Context::new(), |_| {})?;
+        compiled.info.is_loop = true;
+        Ok((compiled, params))
     }
 
     fn enqueue(&self, batch: &Batch, functions: &[FuncId]) {

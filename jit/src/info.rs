@@ -43,6 +43,8 @@ pub struct SiteState {
 pub struct FunctionInfo {
     pub id: FuncId,
     pub name: Arc<str>,
+    /// It is the rest of an interpreted call, from one of its loops.
+    pub is_loop: bool,
     pub(crate) sites: Vec<Site>,
     pub(crate) inlined: IndexVec<InlineId, InlinedCall>,
 }

@@ -65,7 +65,7 @@ pub(crate) fn lower(program: &Program, mir: &mir::Function, statics: Statics, co
     lowering.function();
     let Lowering { b, annotations, sites, references, needs, .. } = lowering;
     b.finalize(compiler.isa.frontend_config());
-    let info = FunctionInfo { id: mir.id, name: mir.name.clone(), sites, inlined: mir.inlined.clone() };
+    let info = FunctionInfo { id: mir.id, name: mir.name.clone(), is_loop: false, sites, inlined: mir.inlined.clone() };
     Lowered { func, annotations, info, references, needs }
 }
 

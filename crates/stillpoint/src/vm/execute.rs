@@ -62,22 +62,24 @@ impl Cx<'_> {
                 words[0] = entry.code.load(Acquire) as u64;
                 return self.enter(adapter, &mut words);
             }
-            self.compile_for_call(callee, &mut words[1..])?;
+            if self.compile_for_call(callee, &mut words[1..]).is_err() {
+                self.version().tiering.refuse(callee);
+                return self.push_call(callee, &words[1..]);
+            }
         }
     }
 
     #[cold]
-    fn compile_for_call(&mut self, callee: FuncId, args: &mut [u64]) -> Result<(), Thrown> {
+    fn compile_for_call(&mut self, callee: FuncId, args: &mut [u64]) -> Result<(), stillpoint_jit::Error> {
         let function = self.program().functions[callee].clone();
         let types = function.params().iter().map(|&param| function.values[param]);
         self.keeping(args, types, |cx| cx.compile(callee, true))
     }
 
     /// Compiles `function` for the current version, which may have changed again by the time that this returns.
-    pub fn compile(&mut self, function: FuncId, for_rust: bool) -> Result<(), Thrown> {
+    pub fn compile(&mut self, function: FuncId, for_rust: bool) -> Result<(), stillpoint_jit::Error> {
         let (vm, version) = (self.vm, self.version().clone());
-        let outcome = self.safe_region(move || on_compiler_stack(|| vm.compile(&version, &[function], for_rust)));
-        outcome.map_err(|error| self.throw(&error.to_string()))
+        self.safe_region(move || on_compiler_stack(|| vm.compile(&version, &[function], for_rust)))
     }
 
     /// Runs `work`, and updates those of `words` that are references.
@@ -124,9 +126,9 @@ impl Cx<'_> {
     fn enter_loop(&mut self, code: &Code, header: Block) -> Option<Result<Called, Thrown>> {
         let (vm, version) = (self.vm, self.version().clone());
         let generation = version.generation;
-        let compiled = match self.safe_region(move || vm.compile_loop(&version, &code.function, header)) {
-            Ok(compiled) => compiled,
-            Err(error) => return Some(Err(self.throw(&error.to_string()))),
+        let Ok(compiled) = self.safe_region(move || vm.compile_loop(&version, &code.function, header)) else {
+            self.version().tiering.refuse(code.function.id);
+            return None;
         };
         if self.version().generation != generation || self.thread.is_out_of_stack() {
             return None;

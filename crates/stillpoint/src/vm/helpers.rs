@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use stillpoint_heap::ObjRef;
 use stillpoint_interp::Thrown;
+use stillpoint_jit::FunctionInfo;
 use stillpoint_jit::abi::{FaultKind, Helper};
 use stillpoint_lang::mir::{LayoutId, NativeId};
 use stillpoint_runtime::{Outcome, Thread, plain_stub, preserving_stub};
@@ -81,7 +82,19 @@ fn park(cx: &mut Cx, _: Words) -> Word {
 
 /// Arming a thread trips its stack limit too, because a deep descent passes no exit poll.
 fn check_stack(cx: &mut Cx, _: Words) -> Word {
-    if cx.thread.is_out_of_stack() { Err(cx.throw_stack_overflow()) } else { cx.answer_poll().map(|()| 0) }
+    // An error at a loop's entry would skip the handlers of the call that it continues. The reserve has room for it.
+    // SAFETY: the thread is running, and came here by a stub.
+    let enters_loop = || {
+        unsafe { cx.thread.frames() }
+            .next()
+            .and_then(|frame| FunctionInfo::of(frame.function))
+            .is_some_and(|info| info.is_loop)
+    };
+    if cx.thread.is_out_of_stack() && !enters_loop() {
+        Err(cx.throw_stack_overflow())
+    } else {
+        cx.answer_poll().map(|()| 0)
+    }
 }
 
 fn allocate(cx: &mut Cx, [layout, length, _]: Words) -> Word {
@@ -110,7 +123,7 @@ fn compile_closure(cx: &mut Cx, [layout, ..]: Words) -> Word {
     let function = cx.program().layouts[layout].function.expect("it is a closure");
     loop {
         match cx.version().compiled[function].code.load(Acquire) {
-            0 => cx.compile(function, false)?,
+            0 => cx.compile(function, false).map_err(|error| cx.throw(&error.to_string()))?,
             code => {
                 cx.local().data.result = code;
                 return Ok(0);

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stillpoint_heap::ObjRef;
 use stillpoint_lang::mir::{LayoutId, Program};
-use stillpoint_runtime::{Stopped, ThreadHandle};
+use stillpoint_runtime::{Stopped, ThreadHandle, World};
 
 use super::Vm;
 use super::context::{Local, Waiting};
@@ -94,11 +94,11 @@ impl Vm {
     }
 
     pub fn dump_threads(&self) -> ThreadDump {
-        self.describe(self.snapshots("thread-dump", true))
+        self.describe(self.runtime.stop_the_world("thread-dump", |world| self.snapshots(world, true)))
     }
 
     pub fn deadlocks(&self) -> Vec<Vec<Arc<str>>> {
-        cycles(&self.snapshots("find-deadlocks", false))
+        cycles(&self.runtime.stop_the_world("find-deadlocks", |world| self.snapshots(world, false)))
     }
 
     /// A dump, if every thread that the engine has started waits for another of them.
@@ -107,9 +107,11 @@ impl Vm {
         if self.threads.waiting_for_others() < self.threads.alive() {
             return None;
         }
-        let is_stuck =
-            |snapshots: &[Snapshot]| snapshots.len() >= self.threads.alive() && snapshots.iter().all(|it| it.is_stuck);
-        is_stuck(&self.snapshots("find-deadlocks", false)).then(|| self.dump_threads())
+        // Counted in the stop, which no thread can detach during. One that is starting or ending has no snapshot.
+        let (alive, snapshots) =
+            self.runtime.stop_the_world("find-deadlocks", |world| (self.threads.alive(), self.snapshots(world, true)));
+        let is_stuck = alive > 0 && snapshots.len() >= alive && snapshots.iter().all(|snapshot| snapshot.is_stuck);
+        is_stuck.then(|| self.describe(snapshots))
     }
 
     /// One thread's calls, through a handshake. `None` if it has ended.
@@ -136,17 +138,14 @@ impl Vm {
         census
     }
 
-    fn snapshots(&self, operation: &'static str, with_frames: bool) -> Vec<Snapshot> {
-        self.runtime.stop_the_world(operation, |world| {
-            let version = self.latest();
-            // A host's thread that is attached but not in a call is none of the script's.
-            let in_script =
-                |thread: &mut Stopped<Local>| thread.depth() > 0 || !thread.local().stack.frames().is_empty();
-            let snapshot = |mut thread| {
-                in_script(&mut thread).then(|| self.snapshot(&mut thread, with_frames.then(|| version.program())))
-            };
-            world.threads().filter_map(snapshot).collect()
-        })
+    fn snapshots(&self, world: &mut World<Local>, with_frames: bool) -> Vec<Snapshot> {
+        let version = self.latest();
+        // A host's thread that is attached but not in a call is none of the script's.
+        let in_script = |thread: &mut Stopped<Local>| thread.depth() > 0 || !thread.local().stack.frames().is_empty();
+        let snapshot = |mut thread| {
+            in_script(&mut thread).then(|| self.snapshot(&mut thread, with_frames.then(|| version.program())))
+        };
+        world.threads().filter_map(snapshot).collect()
     }
 
     pub(super) fn snapshot(&self, thread: &mut Stopped<Local>, program: Option<&Program>) -> Snapshot {

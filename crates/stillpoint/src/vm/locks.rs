@@ -35,6 +35,8 @@ const INFLATED: u32 = 3;
 pub const NO_BIAS: u32 = 1 << TAG_BITS;
 /// After this many revocations, the locks of a type are no longer biased.
 const REVOCATIONS_FOR_A_TYPE: u8 = 8;
+/// Locking allocates nothing, so no collection need come to deflate monitors. This many idle ones cause a stop that does.
+const SPARE_MONITORS: usize = 4096;
 
 #[derive(Default)]
 struct Biases {
@@ -46,6 +48,14 @@ struct Biases {
 struct Pool {
     in_use: Vec<u32>,
     free: Vec<u32>,
+    /// How many the last deflation left in use.
+    busy: usize,
+}
+
+impl Pool {
+    fn is_crowded(&self) -> bool {
+        self.in_use.len() >= SPARE_MONITORS + 2 * self.busy
+    }
 }
 
 #[derive(Default)]
@@ -90,7 +100,7 @@ impl Locks {
 
     /// Takes their monitors from objects that nobody holds or awaits, so that those objects can die.
     pub fn deflate_idle(&self, world: &mut World<Local>) {
-        let Pool { in_use, free } = &mut *self.pool.lock();
+        let Pool { in_use, free, busy } = &mut *self.pool.lock();
         if in_use.is_empty() {
             return;
         }
@@ -108,6 +118,7 @@ impl Locks {
             unsafe { object.sync_word() }.store(monitor.displaced.load(Relaxed), Relaxed);
             free.push(index);
         }
+        *busy = in_use.len();
     }
 
     pub fn roots(&self, visit: &mut dyn FnMut(*mut usize)) {
@@ -146,8 +157,7 @@ impl Cx<'_> {
                 Sync::Unused(seen) if self.may_bias(root) => {
                     _ = self.sync_word(root).compare_exchange(seen, self.local_ref().data.bias, Acquire, Relaxed);
                 }
-                // SAFETY: it is rooted.
-                Sync::Unused(seen) | Sync::Hashed(seen) => unsafe { vm.locks.inflate(self.get(root), seen, 0, 0) },
+                Sync::Unused(seen) | Sync::Hashed(seen) => self.inflate(root, seen, 0),
                 Sync::Inflated(index) => {
                     let monitor = vm.locks.monitor(index);
                     if !monitor.try_enter(self.thread.id()) {
@@ -228,8 +238,19 @@ impl Cx<'_> {
                 Sync::Unused(seen) | Sync::Hashed(seen) => (seen, 0),
                 Sync::Ours => (self.local().data.bias, times_held(self.get(object), self.local())),
             };
+            self.inflate(object, seen, count);
+        }
+    }
+
+    /// Tries to give the object a monitor that this thread holds `count` times. The caller then looks again.
+    fn inflate(&mut self, object: Rooted, seen: u32, count: usize) {
+        let locks = &self.vm.locks;
+        let is_crowded = || locks.pool.lock().is_crowded();
+        if is_crowded() {
+            self.vm.runtime.stop_the_world_if("deflate-monitors", is_crowded, |world| locks.deflate_idle(world));
+        } else {
             // SAFETY: it is rooted.
-            unsafe { self.vm.locks.inflate(self.get(object), seen, self.thread.id(), count) };
+            unsafe { locks.inflate(self.get(object), seen, self.thread.id(), count) };
         }
     }
 

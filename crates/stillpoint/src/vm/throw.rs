@@ -25,6 +25,8 @@ impl Cx<'_> {
     /// Raises a new error with this message.
     #[cold]
     pub fn throw(&mut self, message: &str) -> Thrown {
+        // A message may quote any amount of a script's text, and is copied with no poll.
+        let message = &message[..message.floor_char_boundary(super::text::QUICK_COPY_BYTES * 8)];
         let error = self.scope(|cx| {
             let string = cx.try_allocate(LayoutId::STR, message.len())?;
             // SAFETY: it was just allocated, with this length.

@@ -3,8 +3,8 @@
 //! A short script is compiled whole before it starts, which gives the best code. In a long one most functions run only
 //! a few times, and interpreting those is quicker than compiling them, so each waits until it has shown itself hot.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use stillpoint_interp::TRIPS_BETWEEN_REPORTS;
 use stillpoint_lang::mir::{FuncId, Program};
@@ -23,38 +23,52 @@ enum Policy {
     WhenHot(Box<[AtomicU32]>),
 }
 
-pub struct Tiering(Policy);
+pub struct Tiering {
+    policy: Policy,
+    /// The functions that could not be compiled, and so stay interpreted.
+    refused: Box<[AtomicBool]>,
+}
 
 impl Tiering {
     pub fn new(config: &Config, program: &Program) -> Self {
         let values = || program.functions.iter().map(|function| function.values.len()).sum::<usize>();
-        Self(match config.tier {
+        let policy = match config.tier {
             Tier::Interp => Policy::Never,
             // Stress is there to test stack maps.
             Tier::Auto if config.gc_stress == Stress::Off && values() > MOST_VALUES_COMPILED_AT_ONCE => {
                 Policy::WhenHot(program.functions.iter().map(|_| AtomicU32::new(0)).collect())
             }
             Tier::Auto | Tier::Jit => Policy::Always,
-        })
+        };
+        Self { policy, refused: program.functions.iter().map(|_| AtomicBool::new(false)).collect() }
+    }
+
+    /// Notes that compiling `function` has failed, so that it is not tried again.
+    pub fn refuse(&self, function: FuncId) {
+        self.refused[function.index()].store(true, Relaxed);
+    }
+
+    fn may_compile(&self, function: FuncId) -> bool {
+        !matches!(self.policy, Policy::Never) && !self.refused[function.index()].load(Relaxed)
     }
 
     pub fn compiles_everything(&self) -> bool {
-        matches!(self.0, Policy::Always)
+        matches!(self.policy, Policy::Always)
     }
 
     /// Counts a call of a function that has no code, and says whether to compile it first.
     pub fn compiles_call(&self, function: FuncId) -> bool {
-        self.warm(function, 1).map_or(self.compiles_everything(), |heat| heat >= HOT)
+        self.warm(function, 1).is_none_or(|heat| heat >= HOT) && self.may_compile(function)
     }
 
     /// Counts the trips since the interpreter's last report, and says whether to compile the rest of that call.
     pub fn compiles_loop(&self, function: FuncId, trips_in_call: u32) -> bool {
         self.warm(function, TRIPS_BETWEEN_REPORTS);
-        !matches!(self.0, Policy::Never) && trips_in_call >= HOT
+        trips_in_call >= HOT && self.may_compile(function)
     }
 
     fn warm(&self, function: FuncId, by: u32) -> Option<u32> {
-        let Policy::WhenHot(heat) = &self.0 else { return None };
+        let Policy::WhenHot(heat) = &self.policy else { return None };
         let warmer = heat[function.index()].load(Relaxed).saturating_add(by);
         heat[function.index()].store(warmer, Relaxed);
         Some(warmer)
