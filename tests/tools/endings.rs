@@ -50,15 +50,22 @@ fn a_script_that_ends_in_time_keeps_its_status() {
 }
 
 #[test]
-fn a_timeout_shows_the_sleepers_beside_a_thread_that_cannot_stop() {
+fn a_timeout_shows_the_other_threads_beside_one_that_cannot_stop() {
     let scratch = Scratch::new();
-    let script = script(&scratch, "spawn_named(\"hog\", || { for i in 0..1 << 60 { black_box(i); } }).join();");
-    let dump = ["1s", "30s"].into_iter().find_map(|limit| {
+    let threads = r#"let hog = spawn_named("hog", || { for i in 0..1 << 60 { black_box(i); } });
+        spawn_named("spinner", || { loop {} });
+        hog.join();"#;
+    let script = script(&scratch, threads);
+    let states =
+        [r#""main": waiting to join "hog""#, r#""hog": running, and reaches no poll"#, r#""spinner": running"#];
+    // A thread that a busy machine keeps from its poll is rightly shown as late.
+    let dumps = ["1s", "2s", "4s", "8s", "30s"].into_iter().map(|limit| {
         let mut live = Live::start(&["run", "--timeout", limit, "--counted-loops", "omit", &script]);
         assert_eq!(live.wait(), Ok(124));
-        Some(live.err.rest()).filter(|dump| dump.contains("\"main\": waiting to join \"hog\"\n  at main"))
+        live.err.rest()
     });
-    assert_mentions(&dump.unwrap(), &["\"hog\": running"]);
+    let is_whole = |dump: &str| states.iter().all(|state| dump.contains(&format!("{state}\n  at main")));
+    assert!(dumps.inspect(|dump| eprintln!("{dump}")).any(|dump| is_whole(&dump)));
 }
 
 #[test]

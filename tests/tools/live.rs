@@ -14,7 +14,9 @@ impl Lines {
     fn of(stream: Option<impl Read + Send + 'static>) -> Self {
         let (sender, lines) = mpsc::channel();
         if let Some(stream) = stream {
-            std::thread::spawn(move || BufReader::new(stream).lines().flatten().try_for_each(|line| sender.send(line)));
+            std::thread::spawn(move || {
+                BufReader::new(stream).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+            });
         }
         Self(lines)
     }

@@ -1,16 +1,15 @@
 //! A thread dump that comes back even where a thread never polls.
 //!
 //! A stop cannot be called off, so another thread asks for it. If it does not come, each late thread is found by a
-//! signal. The stop then holds up every handshake too, so where one is likely to stall, the threads that are not running
-//! are looked at before it.
+//! signal. The stop then holds up every handshake too, so where one is likely to stall, the threads that wait or poll
+//! are looked at before it, one by one.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 use stillpoint_lang::mir::Author;
-use stillpoint_runtime::ThreadHandle;
+use stillpoint_runtime::{Stopped, ThreadHandle};
 
 use super::Vm;
 use super::context::{Local, SAMPLE};
@@ -22,6 +21,8 @@ use crate::{CountedLoops, Poll, ThreadDump, ThreadInfo, ThreadState};
 /// How long a stop may take where loops have no polls, and where only a busy machine can delay it.
 const SHORT_PATIENCE: Duration = Duration::from_millis(250);
 const LONG_PATIENCE: Duration = Duration::from_secs(5);
+/// A running thread that has not polled this long after a signal is not asked for a handshake.
+const POLLING_TIME: Duration = Duration::from_millis(20);
 /// How long late threads get to answer a signal, and how often it is sent.
 const SIGNAL_PATIENCE: Duration = Duration::from_secs(1);
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(1);
@@ -41,15 +42,12 @@ impl Vm {
     pub fn glance_at_threads(&self) -> ThreadDump {
         let (sender, progress) = mpsc::channel();
         let vm = self.this.upgrade().expect("the engine is in use");
-        // Behind a stalled stop, each new attempt would only leave one more thread waiting.
-        if self.is_glancing.swap(true, Relaxed) {
-            drop(sender);
-        } else if std::thread::Builder::new().name("dump".into()).spawn(move || vm.try_to_dump(&sender)).is_err() {
-            self.is_glancing.store(false, Relaxed);
-        }
+        let patience = if self.may_stall() { SHORT_PATIENCE } else { LONG_PATIENCE };
+        // Without that thread the channel closes, and the signals are all that there is.
+        _ = std::thread::Builder::new().name("dump".into()).spawn(move || vm.try_to_dump(&sender, patience));
         let mut snapshots = Vec::new();
         loop {
-            match progress.recv_timeout(if self.may_stall() { SHORT_PATIENCE } else { LONG_PATIENCE }) {
+            match progress.recv_timeout(patience) {
                 Ok(Progress::Thread(snapshot)) => snapshots.push(snapshot),
                 Ok(Progress::Whole(dump)) => return dump,
                 Err(_) => return self.dump_without_stop(snapshots),
@@ -57,17 +55,25 @@ impl Vm {
         }
     }
 
-    fn try_to_dump(&self, progress: &Sender<Progress>) {
-        // A send fails once the caller has lost patience.
-        for thread in self.attached_threads().iter().filter(|thread| self.may_stall() && !thread.is_running()) {
-            let look = self
-                .runtime
-                .handshake("thread-dump", thread, |thread| self.snapshot(thread, Some(self.latest().program())));
-            _ = look.map(|snapshot| progress.send(Progress::Thread(snapshot)));
+    /// Its sends fail once the caller has lost patience.
+    fn try_to_dump(&self, progress: &Sender<Progress>, patience: Duration) {
+        // Behind a stalled stop, each new attempt would only leave one more thread waiting.
+        let Some(_one_at_a_time) = self.glancing.try_lock_for(patience) else { return };
+        let look_at = |thread: &ThreadHandle<Local>| {
+            let snapshot = |thread: &mut Stopped<Local>| self.snapshot(thread, Some(self.latest().program()));
+            if let Ok(snapshot) = self.runtime.handshake("thread-dump", thread, snapshot) {
+                _ = progress.send(Progress::Thread(snapshot));
+            }
+        };
+        if self.may_stall() {
+            let (running, waiting): (Vec<_>, Vec<_>) =
+                self.attached_threads().into_iter().partition(|thread| thread.sample(SAMPLE));
+            waiting.iter().for_each(look_at);
+            std::thread::sleep(POLLING_TIME);
+            // A thread takes its own sample when it polls.
+            running.iter().filter(|thread| thread.take_sample().is_none()).for_each(look_at);
         }
-        let dump = self.dump_threads();
-        self.is_glancing.store(false, Relaxed);
-        _ = progress.send(Progress::Whole(dump));
+        _ = progress.send(Progress::Whole(self.dump_threads()));
     }
 
     fn attached_threads(&self) -> Vec<ThreadHandle<Local>> {

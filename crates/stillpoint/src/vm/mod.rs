@@ -33,7 +33,6 @@ pub mod version;
 pub mod words;
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
@@ -89,8 +88,8 @@ pub struct Vm {
     pub threads: threads::Threads,
     pub output: Output,
     sampling: profile::Sampling,
-    /// Some thread waits for the stop of a dump that may never come.
-    is_glancing: AtomicBool,
+    /// Held by the thread that waits for the stop of a dump, which may never come.
+    glancing: Mutex<()>,
     pub hash_seed: u64,
     /// The addresses of the strings of one ASCII character, which are never allocated again.
     characters: OnceLock<[usize; 128]>,
@@ -142,7 +141,7 @@ impl Vm {
             output: Output::new(&config),
             characters: OnceLock::new(),
             sampling: profile::Sampling::default(),
-            is_glancing: AtomicBool::new(false),
+            glancing: Mutex::new(()),
             hash_seed: fastrand::u64(..),
             halt: Mutex::new(None),
             progress: Condvar::new(),

@@ -317,7 +317,8 @@ impl<'a> Profiler<'a> {
 
     fn sample(&mut self, thread: ThreadHandle<Local>) {
         let Some(used) = thread.processor_time() else { return };
-        let new = || Account { thread: thread.clone(), processor_time: used, credit: Duration::ZERO };
+        // A new thread is sampled at once, or those that live for less than an interval would never be.
+        let new = || Account { thread: thread.clone(), processor_time: used, credit: self.interval };
         let account = self.accounts.entry(thread.id()).or_insert_with(new);
         let earned = used.saturating_sub(std::mem::replace(&mut account.processor_time, used));
         account.credit = (account.credit + earned).min(self.interval * MOST_CREDIT);
