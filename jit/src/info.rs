@@ -27,6 +27,8 @@ pub enum Purpose {
 pub struct Site {
     pub origin: Origin,
     pub purpose: Purpose,
+    /// Whether the function catches what is thrown here.
+    pub catches: bool,
     pub state: Option<Box<SiteState>>,
 }
 

@@ -37,6 +37,8 @@ pub fn run(host: &mut impl Host, base: usize, start: Result<Called, Thrown>) -> 
 /// Pops frames until one catches the error.
 fn unwind(host: &mut impl Host, base: usize) -> Result<(), Thrown> {
     while host.stack().frames.len() > base {
+        // A halt takes the error's place, and unwinds the same way.
+        _ = host.poll();
         let frame = host.stack().top().0;
         let block = &frame.code.function.blocks[frame.at.block];
         if let Terminator::Try { catch, .. } = block.terminator

@@ -61,6 +61,8 @@ pub struct Trace {
     pub frames: Vec<Location>,
     /// How many frames of a very deep stack were left out, and the index in `frames` where they were.
     pub gap: Option<(usize, usize)>,
+    /// Whether outer frames are missing. An error that is thrown towards a handler records only the frames near it.
+    pub is_cut: bool,
 }
 
 /// The longest cycle of calls that is folded.
@@ -82,6 +84,7 @@ impl Trace {
             let frames = lines[middle.clone()].iter().map(|line| line.1).sum();
             lines.splice(middle, [(more_frames(frames), frames)]);
         }
+        lines.extend(self.is_cut.then(|| ("... and outer frames".into(), 0)));
         lines
     }
 }

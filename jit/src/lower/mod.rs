@@ -56,6 +56,7 @@ pub(crate) fn lower(program: &Program, mir: &mir::Function, statics: Statics, co
         blocks: IndexVec::new(),
         sites: Vec::new(),
         shared_sites: FxHashMap::default(),
+        catches: false,
         origin: Origin { pos: mir.start, inlined: None },
         imports: FxHashMap::default(),
         native_args: None,
@@ -79,7 +80,9 @@ struct Lowering<'a> {
     values: IndexVec<Value, Option<ir::Value>>,
     blocks: IndexVec<mir::Block, ir::Block>,
     sites: Vec<Site>,
-    shared_sites: FxHashMap<(Origin, Purpose), SourceLoc>,
+    shared_sites: FxHashMap<(Origin, Purpose, bool), SourceLoc>,
+    /// Whether the instruction being lowered is that of a `Try`.
+    catches: bool,
     /// Of the instruction being lowered.
     origin: Origin,
     imports: FxHashMap<Callee, FuncRef>,
@@ -229,7 +232,9 @@ impl Lowering<'_> {
 
     fn try_inst(&mut self, inst: &Inst, ok: mir::Block, catch: mir::Block) {
         let landing = self.cold_block();
+        self.catches = true;
         self.inst(inst, Some(landing));
+        self.catches = false;
         let next = if matches!(inst.op, Op::Throw(_)) { landing } else { self.blocks[ok] };
         self.b.ins().jump(next, &[]);
 
@@ -298,8 +303,8 @@ impl Lowering<'_> {
     }
 
     fn site(&mut self, purpose: Purpose) -> SourceLoc {
-        *self.shared_sites.entry((self.origin, purpose)).or_insert_with(|| {
-            self.sites.push(Site { origin: self.origin, purpose, state: None });
+        *self.shared_sites.entry((self.origin, purpose, self.catches)).or_insert_with(|| {
+            self.sites.push(Site { origin: self.origin, purpose, catches: self.catches, state: None });
             SourceLoc::new(self.sites.len() as u32 - 1)
         })
     }
@@ -318,7 +323,7 @@ impl Lowering<'_> {
         values.dedup();
         let lowered = values.iter().map(|&(value, _)| self.value(value)).collect();
         let state = SiteState { frames: FrameState::clone(state), values };
-        self.sites.push(Site { origin: inst.origin, purpose, state: Some(Box::new(state)) });
+        self.sites.push(Site { origin: inst.origin, purpose, catches: self.catches, state: Some(Box::new(state)) });
         (SourceLoc::new(self.sites.len() as u32 - 1), lowered)
     }
 

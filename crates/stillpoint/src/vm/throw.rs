@@ -120,6 +120,7 @@ impl Cx<'_> {
             is_caught |= catches;
             thread.poll();
         }
+        spots.is_cut = walk.next(&self.local_ref().stack).is_some();
         spots
     }
 

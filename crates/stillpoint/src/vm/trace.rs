@@ -53,7 +53,9 @@ impl<'a> Walk<'a> {
             }
         });
         Some(match frame {
-            Physical::Compiled(frame) => frame.safepoint.handler.is_some(),
+            Physical::Compiled(frame) => {
+                FunctionInfo::of(frame.function).is_some_and(|info| info.site(frame.safepoint.source).catches)
+            }
             Physical::Interpreted(frame) => {
                 let block = &frame.code.function.blocks[frame.at.block];
                 matches!(block.terminator, Terminator::Try { .. }) && frame.at.index as usize == block.insts.len()
@@ -90,6 +92,8 @@ pub struct Spots {
     inner: Vec<Spot>,
     outer: VecDeque<Spot>,
     missing: usize,
+    /// The walk ended before the stack did.
+    pub is_cut: bool,
 }
 
 impl Spots {
@@ -117,11 +121,12 @@ impl Spots {
         self.outer.push_back(spot);
     }
 
-    /// As an error keeps them: the number that are missing, then two words for each.
+    /// As an error keeps them: whether it is cut and the number that are missing, then two words for each.
     pub fn words(&self) -> impl Iterator<Item = u64> {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let words = move |&(id, pos): &Spot| [pair(id.raw(), pos.file.raw()), pair(pos.line, pos.column)];
-        std::iter::once(self.missing as u64).chain(self.inner.iter().chain(&self.outer).flat_map(words))
+        std::iter::once(pair(self.is_cut.into(), self.missing as u32))
+            .chain(self.inner.iter().chain(&self.outer).flat_map(words))
     }
 
     pub fn from_words(words: &[u64]) -> Self {
@@ -130,7 +135,7 @@ impl Spots {
             let pos = Pos { file: FileId::from_raw(first as u32), line: (second >> 32) as u32, column: second as u32 };
             spots.push((FuncId::from_raw((first >> 32) as u32), pos));
         }
-        spots.missing = words[0] as usize;
+        (spots.is_cut, spots.missing) = (words[0] >> 32 != 0, words[0] as u32 as usize);
         spots
     }
 
@@ -140,7 +145,7 @@ impl Spots {
 
     pub fn trace(&self, program: &Program) -> Trace {
         let frames = self.inner.iter().chain(&self.outer).map(|&spot| locate(program, spot)).collect();
-        Trace { frames, gap: (self.missing > 0).then_some((self.missing, self.inner.len())) }
+        Trace { frames, gap: (self.missing > 0).then_some((self.missing, self.inner.len())), is_cut: self.is_cut }
     }
 }
 
