@@ -136,13 +136,13 @@ impl<'s> Checker<'_, 's> {
         receiver: Option<ExprId>,
         call: Call<'_, 's>,
     ) -> ExprId {
-        let function = &self.program.functions[id];
-        if function.signature.result == Type::Error {
+        let (function, signature) = (&self.program.functions[id], self.program.signature(id));
+        if signature.result == Type::Error {
             return self.abandon(call, false);
         }
-        let params = function.signature.params.iter().skip(usize::from(receiver.is_some()));
+        let params = signature.params.iter().skip(usize::from(receiver.is_some()));
         let params = params.map(|param| param.substitute(&types)).collect();
-        let result = if function.diverges { Type::Never } else { function.signature.result.substitute(&types) };
+        let result = if function.diverges { Type::Never } else { signature.result.substitute(&types) };
         let mut args = self.pass(call, params, &result, Why::Argument(id), call.span);
         args.splice(..0, receiver);
         let type_args = if types.is_empty() { Default::default() } else { types.into() };

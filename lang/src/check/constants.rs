@@ -14,12 +14,12 @@ use crate::syntax::ast;
 use crate::typed::{ArithmeticOp, Body, Checked, CompareOp, Constant, ExprId, ExprKind, Operation, Type};
 
 /// `written` is indexed by `ConstId`.
-pub fn evaluate_all(program: &mut Checked, written: &[ast::Const<'_>], errors: &mut Vec<Diagnostic>) {
+pub fn evaluate_all(program: &mut Checked, written: &[&ast::Const<'_>], errors: &mut Vec<Diagnostic>) {
     let mut stack: Vec<_> = program.names.consts.indices().rev().collect();
     let mut waiting = vec![false; written.len()];
     let mut bytes_left = MAX_CONSTANT_BYTES;
     while let Some(id) = stack.pop() {
-        let (constant, syntax) = (&program.names.consts[id], &written[id.index()]);
+        let (constant, syntax) = (&program.names.consts[id], written[id.index()]);
         if constant.value.is_some() || constant.ty == Type::Error {
             continue;
         }

@@ -13,21 +13,26 @@ use crate::Capability;
 use crate::diagnostics::Diagnostic;
 use crate::mir::{Effects, InlineHint};
 use crate::source::{SourceId, SourceKind, Span};
-use crate::syntax::ast::{self, FunctionBody, Item, Name, TypeKind};
+use crate::syntax::ast::{self, FunctionBody, Item, Name};
 use crate::typed::{Adt, AdtId, AdtKind, Checked, Field, FnId, Function, Implementation, Signature, Type, Variant};
 
 pub struct Declarer<'a, 's> {
     pub program: &'a mut Checked,
     pub errors: &'a mut Vec<Diagnostic>,
     /// The functions whose bodies are to be checked now.
-    pub bodies: Vec<(FnId, ast::Function<'s>)>,
+    pub bodies: Vec<(FnId, &'s ast::Function<'s>)>,
     /// The value of each constant.
-    pub constants: Vec<ast::Const<'s>>,
+    pub constants: Vec<&'s ast::Const<'s>>,
 }
 
 impl<'s> Declarer<'_, 's> {
     pub fn declare(&mut self, files: Vec<Vec<Item<'s>>>, modules: &FxHashMap<&str, Def>) {
         self.create_scopes();
+        let functions = |item: &Item<'_>| match item {
+            Item::Impl(block) => block.functions.len(),
+            _ => usize::from(matches!(item, Item::Function(_))),
+        };
+        self.program.functions.reserve(1 + files.iter().flatten().map(functions).sum::<usize>());
         let first_adt = self.program.adts.next_idx();
         for item in files.iter().flatten() {
             match item {
@@ -135,7 +140,7 @@ impl<'s> Declarer<'_, 's> {
     }
 
     fn adt_name(&mut self, adt: &ast::Adt<'_>) {
-        let generics = self.generics(&[], &adt.generics);
+        let generics = self.generics(&[], adt.generics);
         let id = self.program.adts.push(Adt {
             name: adt.name.text.into(),
             span: adt.name.span,
@@ -177,7 +182,7 @@ impl<'s> Declarer<'_, 's> {
                     AdtKind::Struct(fields.iter().filter_map(field).collect())
                 }
                 ast::AdtKind::Enum(variants) => {
-                    let variant = |(name, types): &(Name<'_>, Vec<ast::Type<'_>>)| {
+                    let variant = |(name, types): &(Name<'_>, &[ast::Type<'_>])| {
                         checker
                             .errors
                             .extend((types.len() > MAX_FIELDS).then(|| too_many(name.span, "values", MAX_FIELDS)));
@@ -196,7 +201,7 @@ impl<'s> Declarer<'_, 's> {
         (self.program.adts[id].kind, self.program.names.members[id]) = (kind, members);
     }
 
-    fn constant(&mut self, constant: ast::Const<'s>) {
+    fn constant(&mut self, constant: &'s ast::Const<'s>) {
         let span = constant.name.span;
         let mut ty = self.resolving((span.file, &[], None), |checker| checker.resolve_type(&constant.ty));
         if !matches!(ty, Type::Int | Type::Float | Type::Bool | Type::Str | Type::Error) {
@@ -211,7 +216,7 @@ impl<'s> Declarer<'_, 's> {
     }
 
     fn impl_block(&mut self, block: ast::Impl<'s>) {
-        let (span, generics) = (block.owner.span, self.generics(&[], &block.generics));
+        let (span, generics) = (block.owner.span, self.generics(&[], block.generics));
         let mut owner = self.resolving((span.file, &generics, None), |checker| checker.resolve_type(&block.owner));
         let allowed = match &owner {
             Type::Error => true,
@@ -232,9 +237,9 @@ impl<'s> Declarer<'_, 's> {
         if Head::of(&owner).is_none() {
             owner = Type::Error;
         }
-        for function in block.functions {
+        for &function in block.functions {
             let name = function.name;
-            let id = self.function(function, &block.generics, Some(&owner));
+            let id = self.function(function, block.generics, Some(&owner));
             self.method(id, name, &owner);
         }
     }
@@ -256,15 +261,12 @@ impl<'s> Declarer<'_, 's> {
         }
     }
 
-    pub fn function(&mut self, syntax: ast::Function<'s>, outer: &[Name<'_>], owner: Option<&Type>) -> FnId {
-        let (span, generics) = (syntax.name.span, self.generics(outer, &syntax.generics));
-        let diverges = matches!(syntax.result, Some(ast::Type { kind: TypeKind::Never, .. }));
-        let signature = self.resolving((span.file, &generics, owner), |checker| {
-            let params = syntax.params.iter().enumerate().map(|(index, param)| parameter_type(checker, index, param));
-            let params = params.collect();
-            let result = syntax.result.as_ref().filter(|_| !diverges);
-            Signature { params, result: result.map_or(Type::Unit, |ty| checker.resolve_type(ty)) }
-        });
+    pub fn function(&mut self, syntax: &'s ast::Function<'s>, outer: &[Name<'_>], owner: Option<&Type>) -> FnId {
+        let (span, generics) = (syntax.name.span, self.generics(outer, syntax.generics));
+        let signature = match syntax.body {
+            FunctionBody::Deferred => OnceLock::new(),
+            _ => self.resolving((span.file, &generics, owner), |checker| signature(checker, syntax)).into(),
+        };
         if syntax.params.len() > MAX_PARAMETERS {
             self.errors.push(too_many(span, "parameters", MAX_PARAMETERS));
         }
@@ -274,15 +276,16 @@ impl<'s> Declarer<'_, 's> {
             owner: owner.cloned(),
             impl_generics: outer.len().min(generics.len()),
             generics,
-            has_self: syntax.params.first().is_some_and(|first| first.name.text == "self"),
+            has_self: syntax.has_self,
             signature,
-            diverges,
+            diverges: syntax.diverges,
+            text: syntax.span,
             hint: InlineHint::None,
             implementation: Implementation::Source(syntax.span),
             needs: None,
             body: OnceLock::new(),
         };
-        for attribute in &syntax.attributes {
+        for attribute in syntax.attributes {
             self.attribute(*attribute, &mut function);
         }
         let in_still = matches!(function.implementation, Implementation::Source(_));
@@ -322,6 +325,12 @@ impl<'s> Declarer<'_, 's> {
             _ => self.errors.push(error("unknown attribute").help("a script may write `@inline` or `@noinline`")),
         }
     }
+}
+
+pub fn signature(checker: &mut Checker<'_, '_>, syntax: &ast::Function<'_>) -> Signature {
+    let params = syntax.params.iter().enumerate().map(|(index, param)| parameter_type(checker, index, param)).collect();
+    let result = syntax.result.filter(|_| !syntax.diverges);
+    Signature { params, result: result.map_or(Type::Unit, |ty| checker.resolve_type(ty)) }
 }
 
 fn parameter_type(checker: &mut Checker<'_, '_>, index: usize, ast::Typed { name, ty }: &ast::Typed<'_>) -> Type {

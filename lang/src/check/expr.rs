@@ -47,20 +47,20 @@ impl<'s> Checker<'_, 's> {
         match &expr.kind {
             Syntax::Unit => self.push(ExprKind::Unit, Type::Unit, span),
             Syntax::Nil => self.nil(span),
-            Syntax::Literal(value) => self.push(ExprKind::Constant(value.clone()), value.ty(), span),
+            Syntax::Literal(value) => self.literal((*value).into(), span),
             Syntax::Interpolated(parts) => self.interpolated(parts, span),
             Syntax::Name(name) => self.name(*name),
             Syntax::Path(path) => self.path(path, span),
             Syntax::Struct(path, fields) => self.struct_literal(path, fields, want, span),
             Syntax::Array(elements) => self.array(elements, None, want, span),
-            Syntax::Repeat { element, length } => self.array(std::slice::from_ref(element), Some(length), want, span),
+            Syntax::Repeat { element, length } => self.array(std::slice::from_ref(*element), Some(length), want, span),
             Syntax::Closure(closure) => self.closure(closure, want, span),
             Syntax::Postfix(base, links) => self.postfix(base, links, want),
             Syntax::Negate(operand) => self.prefix(operand, true, span),
             Syntax::Not(operand) => self.prefix(operand, false, span),
             Syntax::Binary(first, rest) => self.binary(first, rest, want, span),
             Syntax::Assign { place, op, value } => self.assign(place, *op, value, span),
-            Syntax::Block(statements, tail) => self.block(statements, tail.as_deref(), want, span),
+            Syntax::Block(statements, tail) => self.block(statements, *tail, want, span),
             Syntax::If(branches, Some(otherwise)) => self.if_else(branches, otherwise, want, span),
             Syntax::If(branches, None) => self.if_alone(branches, want, span),
             Syntax::Match(scrutinee, arms) => self.match_arms(scrutinee, arms, want, span),
@@ -69,12 +69,17 @@ impl<'s> Checker<'_, 's> {
             Syntax::For(for_loop) => self.for_loop(for_loop, span),
             Syntax::Break => self.jump(true, span),
             Syntax::Continue => self.jump(false, span),
-            Syntax::Return(value) => self.return_value(value.as_deref(), span),
+            Syntax::Return(value) => self.return_value(*value, span),
             Syntax::Throw(value) => self.throw(value, span),
             Syntax::Try { body, error, handler } => self.try_catch(body, *error, handler, want, span),
             Syntax::Lock { object, body } => self.lock(object, body, want, span),
             Syntax::Error => self.poison(span),
         }
+    }
+
+    fn literal(&mut self, value: Constant, span: Span) -> ExprId {
+        let ty = value.ty();
+        self.push(ExprKind::Constant(value), ty, span)
     }
 
     fn nil(&mut self, span: Span) -> ExprId {
@@ -110,9 +115,9 @@ impl<'s> Checker<'_, 's> {
     pub fn target_value(&mut self, target: Target, span: Span) -> ExprId {
         match target {
             Target::Function(id, type_args) => {
-                let function = &self.program.functions[id];
-                let params = function.signature.params.iter().map(|param| param.substitute(&type_args)).collect();
-                let result = function.signature.result.substitute(&type_args);
+                let (function, signature) = (&self.program.functions[id], self.program.signature(id));
+                let params = signature.params.iter().map(|param| param.substitute(&type_args)).collect();
+                let result = signature.result.substitute(&type_args);
                 let type_args = type_args.into();
                 if matches!(function.implementation, Implementation::Source(_)) {
                     return self.push(ExprKind::Function(id, type_args), Type::function(params, result), span);
@@ -125,7 +130,7 @@ impl<'s> Checker<'_, 's> {
                 params => self.forwarding_closure(params, ty, span, |payload| ExprKind::Variant { index, payload }),
             },
             Target::Const(id) => match self.constant(id, span) {
-                Some(value) => self.push(ExprKind::Constant(value.clone()), value.ty(), span),
+                Some(value) => self.literal(value, span),
                 None => self.poison(span),
             },
             Target::Undecided => self.unknown_result(span),

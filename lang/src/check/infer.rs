@@ -39,11 +39,11 @@ pub fn check_function(
     loop {
         let mut checker = Checker::new(program, function.span.file, &function.generics, function.owner.as_ref());
         (checker.earlier_errors, checker.lessons.learned) = (errors.len(), learned);
-        let result = if function.diverges { Type::Never } else { function.signature.result.clone() };
+        let result = if function.diverges { Type::Never } else { program.signature(id).result.clone() };
         let why = Why::Result(syntax.result.as_ref().map(|ty| ty.span));
         checker.frames.push(Frame::returning(Some((result.clone(), why))));
         let names = syntax.params.iter().map(|param| param.name);
-        let params = checker.parameters(names.zip(function.signature.params.iter().cloned()).collect());
+        let params = checker.parameters(names.zip(program.signature(id).params.iter().cloned()).collect());
         let root = if prints { checker.printed(body) } else { checker.expect(body, &result, why) };
         passes += 1;
         if !checker.conclude() || passes == MAX_PASSES {

@@ -6,13 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use typed_arena::Arena;
 
 use super::names::Def;
 use crate::diagnostics::Diagnostic;
 use crate::source::{Loader, MAX_FILE_BYTES, ReadError, SourceFile, SourceId, SourceKind, Sources, Span};
 use crate::syntax::ast::Item;
-use crate::syntax::{Mode, parse_file};
+use crate::syntax::{Arena, Mode, parse_file};
 use crate::{Entry, Options};
 
 macro_rules! prelude {
@@ -48,7 +47,7 @@ pub fn load<'s>(
     root: SourceFile,
     loader: &mut dyn Loader,
     options: Options<'_>,
-    texts: &'s Arena<Arc<str>>,
+    (arena, texts): (Arena<'s>, &'s typed_arena::Arena<Arc<str>>),
     errors: &mut Vec<Diagnostic>,
 ) -> Files<'s> {
     let mut sources = Sources::default();
@@ -77,7 +76,7 @@ pub fn load<'s>(
             files.items.push(Vec::new());
             continue;
         }
-        let items = parse_file(file, texts.alloc(source.file.text.clone()), mode, errors);
+        let items = parse_file(arena, file, texts.alloc(source.file.text.clone()), mode, errors);
         for item in &items {
             let Item::Import(name) = item else { continue };
             files.modules.entry(name.text).or_insert_with(|| {

@@ -23,14 +23,18 @@ mod resolve;
 mod suggest;
 mod unify;
 
+use bumpalo::Bump;
 use declare::Declarer;
 use names::{Def, Namespace, View};
 pub(crate) use names::{Names, find_method};
 
-use crate::syntax::ast::{FunctionBody, Item};
-use crate::syntax::parse_function_at;
-use crate::typed::{Body, Checked, FnId, Implementation, Type};
+use crate::syntax::ast::{self, FunctionBody, Item};
+use crate::syntax::{Arena, parse_function_at};
+use crate::typed::{Body, Checked, FnId, Signature, Type};
 use crate::{Diagnostic, Diagnostics, Entry, Loader, Options, SourceFile, Span};
+
+/// Holds the syntax of the prelude's outline and a short script.
+const FIRST_CHUNK: usize = 64 << 10;
 
 /// Parses and checks `root`, and the files that it imports through `loader`.
 ///
@@ -42,8 +46,9 @@ use crate::{Diagnostic, Diagnostics, Entry, Loader, Options, SourceFile, Span};
 /// assert_eq!(diagnostics.errors()[0].message, "`sleep` takes `int`, but this is `float`");
 /// ```
 pub fn check(root: SourceFile, loader: &mut dyn Loader, options: Options<'_>) -> Result<Checked, Diagnostics> {
-    let (texts, mut errors) = (typed_arena::Arena::new(), Vec::new());
-    let load::Files { sources, root, mut items, modules } = load::load(root, loader, options, &texts, &mut errors);
+    let (arena, texts, mut errors) = (Bump::with_capacity(FIRST_CHUNK), typed_arena::Arena::new(), Vec::new());
+    let load::Files { sources, root, mut items, modules } =
+        load::load(root, loader, options, (Arena(&arena), &texts), &mut errors);
     let parsed_cleanly = errors.is_empty();
     // Either may have swallowed any number of items, whose uses would all be errors.
     if errors.iter().any(|error| matches!(error.id, "unclosed-string" | "unclosed-comment")) {
@@ -71,8 +76,8 @@ pub fn check(root: SourceFile, loader: &mut dyn Loader, options: Options<'_>) ->
     }
     for (id, syntax) in bodies {
         if let FunctionBody::Parsed(body) = &syntax.body {
-            program.functions[id].body =
-                infer::check_function(&program, id, (&syntax, body), printing == Some(id), &mut errors).into();
+            let body = infer::check_function(&program, id, (syntax, body), printing == Some(id), &mut errors);
+            program.functions[id].body = Box::new(body).into();
         }
     }
     if errors.is_empty() { Ok(program) } else { Err(Diagnostics::new(&program.sources, errors)) }
@@ -85,7 +90,9 @@ fn find_main(program: &Checked, entry: Entry) -> Result<Option<FnId>, Diagnostic
         return if entry == Entry::Main { Err(error.help("a script starts at `fn main() { … }`")) } else { Ok(None) };
     };
     let main = &program.functions[id];
-    let plain = main.generics.is_empty() && main.signature.params.is_empty() && main.signature.result == Type::Unit;
+    let plain = main.generics.is_empty()
+        && program.signature(id).params.is_empty()
+        && program.signature(id).result == Type::Unit;
     match entry {
         Entry::Expression => Err(Diagnostic::new("bad-main", main.span, "code to evaluate cannot have its own `main`")),
         Entry::Main if !plain => {
@@ -96,16 +103,34 @@ fn find_main(program: &Checked, entry: Entry) -> Result<Option<FnId>, Diagnostic
     }
 }
 
-pub(crate) fn prelude_body(program: &Checked, id: FnId) -> Body {
-    let mut errors = Vec::new();
-    if let Implementation::Source(span) = program.functions[id].implementation
-        && let Some(syntax) = parse_function_at(span, &program.sources[span.file].file.text, &mut errors)
-        && let FunctionBody::Parsed(body) = &syntax.body
-    {
-        let body = infer::check_function(program, id, (&syntax, body), false, &mut errors);
-        if errors.is_empty() {
-            return body;
-        }
+/// Parses a function of the prelude, and gives what `work` makes of it.
+fn finish_deferred<T>(
+    program: &Checked,
+    id: FnId,
+    work: impl FnOnce(&ast::Function<'_>, &mut Vec<Diagnostic>) -> Option<T>,
+) -> T {
+    let (span, arena, mut errors) = (program.functions[id].text, Bump::new(), Vec::new());
+    let syntax = parse_function_at(Arena(&arena), span, &program.sources[span.file].file.text, &mut errors);
+    match syntax.and_then(|syntax| work(syntax, &mut errors)) {
+        Some(result) if errors.is_empty() => result,
+        _ => panic!("`{}` does not compile\n{}", program.function_name(id), Diagnostics::new(&program.sources, errors)),
     }
-    panic!("`{}` has no valid body\n{}", program.function_name(id), Diagnostics::new(&program.sources, errors));
+}
+
+pub(crate) fn prelude_signature(program: &Checked, id: FnId) -> Signature {
+    finish_deferred(program, id, |syntax, errors| {
+        let function = &program.functions[id];
+        let mut checker =
+            checker::Checker::new(program, function.span.file, &function.generics, function.owner.as_ref());
+        let signature = declare::signature(&mut checker, syntax);
+        errors.append(&mut checker.errors);
+        Some(signature)
+    })
+}
+
+pub(crate) fn prelude_body(program: &Checked, id: FnId) -> Body {
+    finish_deferred(program, id, |syntax, errors| match syntax.body {
+        FunctionBody::Parsed(body) => Some(infer::check_function(program, id, (syntax, body), false, errors)),
+        _ => None,
+    })
 }

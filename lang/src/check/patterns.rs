@@ -79,7 +79,7 @@ impl<'s> Checker<'_, 's> {
                 let optional = Type::optional(self.table.fresh());
                 self.fits(ty, &optional, span, head).then_some(Pattern::Nil)
             }
-            PatternKind::Literal(value) => self.constant_pattern(value.clone(), ty, span, head),
+            PatternKind::Literal(value) => self.constant_pattern((*value).into(), ty, span, head),
             PatternKind::Or(alternatives) => self.alternatives(alternatives, ty, head, names),
             PatternKind::Path(path, None) if matches!(&path[..], [only] if self.is_new_name(only)) => {
                 self.binding(path[0].name, ty, names)
@@ -90,13 +90,13 @@ impl<'s> Checker<'_, 's> {
                     self.constant_pattern(value, ty, span, head)
                 }
                 Target::Variant(owner, index) => {
-                    self.variant_pattern((&owner, index), payload.as_deref().unwrap_or(&[]), ty, (span, head), names)
+                    self.variant_pattern((&owner, index), payload.unwrap_or(&[]), ty, (span, head), names)
                 }
                 target => {
                     if !matches!(target, Target::Error) {
                         self.report(Diagnostic::new("bad-pattern", span, "this is neither a variant nor a constant"));
                     }
-                    self.bind_loosely(payload.as_deref().unwrap_or(&[]), head, names)
+                    self.bind_loosely(payload.unwrap_or(&[]), head, names)
                 }
             },
         }

@@ -52,7 +52,7 @@ impl<'c, 's> Checker<'c, 's> {
                 single = [Segment::from(*name)];
                 &single[..]
             }
-            ast::ExprKind::Path(path) => path,
+            ast::ExprKind::Path(path) => *path,
             _ => return (self.check(base, Want::Any), 0),
         };
         let target = self.resolve_value(path);
@@ -175,7 +175,7 @@ impl<'c, 's> Checker<'c, 's> {
             Some(Target::Function(id, types)) if self.program.functions[id].has_self => {
                 return self.call_function(id, types, Some(object.id), call);
             }
-            Some(Target::Function(id, _)) if self.program.functions[id].signature.result != Type::Error => {
+            Some(Target::Function(id, _)) if self.program.signature(id).result != Type::Error => {
                 let path = self.program.function_name(id);
                 let error = Diagnostic::new("not-a-method", name.span, format!("`{path}` does not take `self`"));
                 self.declared_here(error.help(format!("call it as `{path}(…)`")), self.program.functions[id].span)

@@ -17,10 +17,10 @@ pub(super) fn lower_function(
     args: TypeArgs,
     known: &KnownClosures,
 ) -> Function {
-    let declared = &load.checked.functions[f];
+    let (declared, signature) = (&load.checked.functions[f], load.checked.signature(f));
     let Implementation::Source(text) = declared.implementation else { unreachable!("only source has instances") };
     let (name, author) = (load.instance_name(f, &args).into(), load.author(declared.span));
-    let mut builder = Builder::new(load, id, name, author, declared.span, &declared.signature.result.substitute(&args));
+    let mut builder = Builder::new(load, id, name, author, declared.span, &signature.result.substitute(&args));
     builder.function.hint = declared.hint;
     let mut lowering = Lowering::new(builder, f, args);
     let body = lowering.body;
@@ -50,12 +50,12 @@ pub(super) fn lower_closure(load: &mut Load<'_>, id: FuncId, site: ClosureSite) 
 
 /// What calling a named function's value runs: it drops the closure object and calls the function.
 pub(super) fn lower_wrapper(load: &mut Load<'_>, id: FuncId, f: FnId, args: TypeArgs) -> Function {
-    let declared = &load.checked.functions[f];
-    let (name, result) = (wrapper_name(load, f, &args), declared.signature.result.substitute(&args));
+    let (declared, signature) = (&load.checked.functions[f], load.checked.signature(f));
+    let (name, result) = (wrapper_name(load, f, &args), signature.result.substitute(&args));
     let mut builder = Builder::new(load, id, name, Author::Compiler, declared.span, &result);
     builder.function.hint = InlineHint::Always;
     builder.parameter(Repr::Object);
-    let params = declared.signature.params.iter().map(|param| builder.parameter(Repr::of(&param.substitute(&args))));
+    let params = signature.params.iter().map(|param| builder.parameter(Repr::of(&param.substitute(&args))));
     let params: Vec<Val> = params.collect();
     let result = builder.call(f, args, &params);
     builder.finish(result)
@@ -158,7 +158,7 @@ impl Builder<'_, '_> {
             Type::Fn(signature) if !signature.params.is_empty() => self.closures.get(&arg[0]).copied(),
             _ => None,
         };
-        let each = declared.signature.params.iter().zip(args).map(known);
+        let each = self.load.checked.signature(function).params.iter().zip(args).map(known);
         if self.load.author(declared.span) == Author::Prelude && each.clone().any(|closure| closure.is_some()) {
             return each.collect();
         }
@@ -167,7 +167,7 @@ impl Builder<'_, '_> {
 
     fn call_flat(&mut self, function: FnId, type_args: TypeArgs, known: KnownClosures, args: Values) -> Option<Val> {
         let declared = &self.load.checked.functions[function];
-        let results = Repr::of(&declared.signature.result.substitute(&type_args)).registers();
+        let results = Repr::of(&self.load.checked.signature(function).result.substitute(&type_args)).registers();
         let op = if let Implementation::Native(effects) = declared.implementation {
             let params = args.iter().map(|&arg| self.ty(arg)).collect();
             Op::CallNative { native: self.load.native(declared.name.clone(), params, &results, effects), args }

@@ -67,11 +67,11 @@ impl Load<'_> {
                     loaded.main = Some(root);
                 }
                 if function.span.file == checked.root {
-                    let (params, result) = self.signature(&function.signature);
+                    let (params, result) = self.signature(checked.signature(id));
                     loaded.functions.push(Export { name: checked.function_name(id).into(), id: root, params, result });
                 }
             } else if checked.sources[function.span.file].kind == SourceKind::Host && function.generics.is_empty() {
-                let (params, result) = self.signature(&function.signature);
+                let (params, result) = self.signature(checked.signature(id));
                 loaded.host_functions.push(HostFunction { name: function.name.clone(), params, result });
             }
         }

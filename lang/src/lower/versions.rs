@@ -41,13 +41,17 @@ impl Declarations {
     fn of(checked: &Checked) -> Self {
         let author = |span: Span| checked.sources[span.file].kind;
         let functions = checked.functions.iter_enumerated().map(|(id, function)| {
-            let types = function.signature.params.iter().chain([&function.signature.result]);
+            // The prelude is the same in every version, ids included, so start-up need not spell it out.
+            let signature = (author(function.span) != SourceKind::Prelude).then(|| checked.signature(id));
             Declaration {
-                name: checked.function_name(id),
+                name: signature.map_or(String::new(), |_| checked.function_name(id)),
                 author: author(function.span),
                 form: Form::Function { diverges: function.diverges },
                 generics: function.generics.len(),
-                members: vec![(None, types.cloned().collect())],
+                members: signature
+                    .map(|s| (None, s.params.iter().chain([&s.result]).cloned().collect()))
+                    .into_iter()
+                    .collect(),
             }
         });
         let adts = checked.adts.iter_enumerated().map(|(id, adt)| {
@@ -117,7 +121,11 @@ fn new_ids<I: Idx>(old: &IndexVec<I, Declaration>, new: &IndexVec<I, Declaration
         gone += 1;
         I::from_usize(gone)
     };
-    old.iter().map(|declaration| by_name.get(&key(declaration)).copied().unwrap_or_else(&mut past_the_end)).collect()
+    let renumber = |(id, declaration): (I, &Declaration)| match declaration.author {
+        SourceKind::Prelude => id,
+        _ => by_name.get(&key(declaration)).copied().unwrap_or_else(&mut past_the_end),
+    };
+    old.iter_enumerated().map(renumber).collect()
 }
 
 impl Linker {

@@ -1,4 +1,4 @@
-//! The syntax tree. It borrows its names from the source text.
+//! The syntax tree. It lives in an arena, and borrows its names from the source text.
 //!
 //! Invariant: anything that generated code repeats thousands of times (operators, method calls, `else if`) is a list,
 //! so the tree is only as deep as the text is nested.
@@ -12,12 +12,31 @@ pub struct Name<'s> {
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
+pub enum Literal<'s> {
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+    Str(&'s str),
+}
+
+impl From<Literal<'_>> for Constant {
+    fn from(literal: Literal<'_>) -> Self {
+        match literal {
+            Literal::Int(value) => Constant::Int(value),
+            Literal::Float(value) => Constant::Float(value),
+            Literal::Bool(value) => Constant::Bool(value),
+            Literal::Str(text) => Constant::Str(text.into()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 pub enum Item<'s> {
-    Function(Function<'s>),
+    Function(&'s Function<'s>),
     Adt(Adt<'s>),
     Impl(Impl<'s>),
-    Const(Const<'s>),
+    Const(&'s Const<'s>),
     Import(Name<'s>),
     /// An item that did not parse. Uses of its name are not reported.
     Broken(Name<'s>),
@@ -29,137 +48,142 @@ pub struct Attribute<'s> {
     pub argument: Option<Name<'s>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Function<'s> {
-    pub attributes: Vec<Attribute<'s>>,
+    pub attributes: &'s [Attribute<'s>],
     pub name: Name<'s>,
-    pub generics: Vec<Name<'s>>,
+    pub generics: &'s [Name<'s>],
+    pub has_self: bool,
+    /// Whether the result is `!`.
+    pub diverges: bool,
     /// A bare `self` has the type `Self`.
-    pub params: Vec<Typed<'s>>,
-    pub result: Option<Type<'s>>,
+    pub params: &'s [Typed<'s>],
+    pub result: Option<&'s Type<'s>>,
     pub body: FunctionBody<'s>,
     /// From `fn` to the end.
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum FunctionBody<'s> {
-    Parsed(Box<Expr<'s>>),
-    /// Left for later, or too damaged to check.
-    Skipped,
+    Parsed(&'s Expr<'s>),
+    /// Left for later, and so are the parameters and the result.
+    Deferred,
+    /// Too damaged to check.
+    Broken,
     /// `fn f();`
     Absent,
 }
 
 /// A parameter or a field.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Typed<'s> {
     pub name: Name<'s>,
     pub ty: Type<'s>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Adt<'s> {
     pub name: Name<'s>,
-    pub generics: Vec<Name<'s>>,
+    pub generics: &'s [Name<'s>],
     pub kind: AdtKind<'s>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum AdtKind<'s> {
-    Struct(Vec<Typed<'s>>),
-    Enum(Vec<(Name<'s>, Vec<Type<'s>>)>),
+    Struct(&'s [Typed<'s>]),
+    Enum(&'s [(Name<'s>, &'s [Type<'s>])]),
     Opaque,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Impl<'s> {
-    pub generics: Vec<Name<'s>>,
+    pub generics: &'s [Name<'s>],
     pub owner: Type<'s>,
-    pub functions: Vec<Function<'s>>,
+    pub functions: &'s [&'s Function<'s>],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Const<'s> {
     pub name: Name<'s>,
     pub ty: Type<'s>,
     pub value: Expr<'s>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Type<'s> {
     pub kind: TypeKind<'s>,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum TypeKind<'s> {
     Unit,
     Never,
     /// One name without arguments, `_` included.
     Name(&'s str),
     Path(Path<'s>),
-    Array(Box<Type<'s>>),
-    Optional(Box<Type<'s>>),
-    Fn(Vec<Type<'s>>, Option<Box<Type<'s>>>),
+    Array(&'s Type<'s>),
+    Optional(&'s Type<'s>),
+    Fn(&'s [Type<'s>], Option<&'s Type<'s>>),
     Error,
 }
 
 /// Never empty.
-pub type Path<'s> = Vec<Segment<'s>>;
+pub type Path<'s> = &'s [Segment<'s>];
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Segment<'s> {
     pub name: Name<'s>,
-    pub args: Vec<Type<'s>>,
+    pub args: &'s [Type<'s>],
 }
 
 impl<'s> From<Name<'s>> for Segment<'s> {
     fn from(name: Name<'s>) -> Self {
-        Segment { name, args: Vec::new() }
+        Segment { name, args: &[] }
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Expr<'s> {
     pub kind: ExprKind<'s>,
     pub span: Span,
 }
 
-type Child<'s> = Box<Expr<'s>>;
+type Child<'s> = &'s Expr<'s>;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum ExprKind<'s> {
     Unit,
     Nil,
-    Literal(Constant),
+    Literal(Literal<'s>),
     /// Text and values, each with its number of decimals.
-    Interpolated(Vec<(Expr<'s>, Option<u32>)>),
+    Interpolated(&'s [(Expr<'s>, Option<u32>)]),
     Name(Name<'s>),
     Path(Path<'s>),
-    Struct(Path<'s>, Vec<(Name<'s>, Expr<'s>)>),
-    Array(Vec<Expr<'s>>),
+    Struct(Path<'s>, &'s [(Name<'s>, Expr<'s>)]),
+    Array(&'s [Expr<'s>]),
     Repeat {
         element: Child<'s>,
         length: Child<'s>,
     },
-    Closure(Box<Closure<'s>>),
-    Postfix(Child<'s>, Vec<Link<'s>>),
+    Closure(&'s Closure<'s>),
+    Postfix(Child<'s>, &'s [Link<'s>]),
     Negate(Child<'s>),
     Not(Child<'s>),
     /// Operators of one precedence.
-    Binary(Child<'s>, Vec<Operation<'s>>),
+    Binary(Child<'s>, &'s [Operation<'s>]),
     Assign {
         place: Child<'s>,
         op: Option<(ArithmeticOp, Span)>,
         value: Child<'s>,
     },
-    Block(Vec<Statement<'s>>, Option<Child<'s>>),
-    If(Vec<(Condition<'s>, Expr<'s>)>, Option<Child<'s>>),
-    Match(Child<'s>, Vec<(Pattern<'s>, Expr<'s>)>),
-    While(Box<Condition<'s>>, Child<'s>),
+    Block(&'s [Statement<'s>], Option<Child<'s>>),
+    If(&'s [(Condition<'s>, Expr<'s>)], Option<Child<'s>>),
+    Match(Child<'s>, &'s [(Pattern<'s>, Expr<'s>)]),
+    While(&'s Condition<'s>, Child<'s>),
     Loop(Child<'s>),
-    For(Box<For<'s>>),
+    For(&'s For<'s>),
     Break,
     Continue,
     Return(Option<Child<'s>>),
@@ -176,24 +200,24 @@ pub enum ExprKind<'s> {
     Error,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Closure<'s> {
-    pub params: Vec<(Name<'s>, Option<Type<'s>>)>,
+    pub params: &'s [(Name<'s>, Option<Type<'s>>)],
     pub result: Option<Type<'s>>,
     pub body: Expr<'s>,
 }
 
 /// One step of a postfix chain.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Link<'s> {
     pub kind: LinkKind<'s>,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum LinkKind<'s> {
-    Call(Vec<Expr<'s>>),
-    Method(Segment<'s>, Vec<Expr<'s>>),
+    Call(&'s [Expr<'s>]),
+    Method(Segment<'s>, &'s [Expr<'s>]),
     Field(Name<'s>),
     Index(Expr<'s>),
     Unwrap,
@@ -209,21 +233,21 @@ pub enum Operator {
     Or,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Operation<'s> {
     pub op: Operator,
     pub span: Span,
     pub operand: Expr<'s>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Condition<'s> {
     /// The name after `let`.
     pub binding: Option<Name<'s>>,
     pub value: Expr<'s>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct For<'s> {
     pub key: Option<Name<'s>>,
     pub value: Name<'s>,
@@ -234,24 +258,24 @@ pub struct For<'s> {
     pub body: Expr<'s>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Statement<'s> {
-    Let { mutable: bool, name: Name<'s>, ty: Option<Box<Type<'s>>>, value: Expr<'s> },
+    Let { mutable: bool, name: Name<'s>, ty: Option<&'s Type<'s>>, value: Expr<'s> },
     Expr { value: Expr<'s>, semicolon: Option<Span> },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Pattern<'s> {
     pub kind: PatternKind<'s>,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum PatternKind<'s> {
     Wildcard,
     Nil,
-    Literal(Constant),
+    Literal(Literal<'s>),
     /// A new name, a constant, or a variant with its payload.
-    Path(Path<'s>, Option<Vec<Pattern<'s>>>),
-    Or(Vec<Pattern<'s>>),
+    Path(Path<'s>, Option<&'s [Pattern<'s>]>),
+    Or(&'s [Pattern<'s>]),
 }

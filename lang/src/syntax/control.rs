@@ -3,7 +3,7 @@
 use super::ast::{Condition, Expr, ExprKind, For, Name, Pattern, Statement};
 use super::habits;
 use super::lexer::Kind;
-use super::parser::{Parsed, Parser};
+use super::parser::{Growing, Parsed, Parser};
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
 
@@ -21,11 +21,11 @@ impl<'s> Parser<'s, '_> {
         let kind = match self.previous.kind {
             Kind::If => self.if_chain(),
             Kind::Match => self.match_arms(),
-            Kind::While => Ok(ExprKind::While(Box::new(self.condition()?), Box::new(self.block()?))),
-            Kind::Loop => Ok(ExprKind::Loop(Box::new(self.block()?))),
+            Kind::While => Ok(ExprKind::While(self.arena.keep(self.condition()?), self.arena.keep(self.block()?))),
+            Kind::Loop => Ok(ExprKind::Loop(self.arena.keep(self.block()?))),
             Kind::For => self.for_loop(),
             Kind::Try => self.try_catch(),
-            _ => Ok(ExprKind::Lock { object: Box::new(self.head()?), body: Box::new(self.block()?) }),
+            _ => Ok(ExprKind::Lock { object: self.arena.keep(self.head()?), body: self.arena.keep(self.block()?) }),
         }?;
         Ok(Expr { kind, span: self.since(start) })
     }
@@ -41,7 +41,7 @@ impl<'s> Parser<'s, '_> {
     pub fn statements(&mut self, open: Option<Span>) -> Parsed<ExprKind<'s>> {
         let depth = self.open_braces;
         let end = if open.is_some() { Kind::CloseBrace } else { Kind::End };
-        let mut statements = Vec::new();
+        let mut statements = Growing::new();
         while !self.at(end) {
             let start = self.span();
             if let Some(open) = open.filter(|_| self.unclosed || self.at_top_level()) {
@@ -65,12 +65,12 @@ impl<'s> Parser<'s, '_> {
                 statements.push(statement);
             }
         }
-        let has_tail = self.previous.kind != Kind::Semicolon;
-        let tail = match statements.pop_if(|last| has_tail && matches!(last, Statement::Expr { semicolon: None, .. })) {
-            Some(Statement::Expr { value, .. }) => Some(Box::new(value)),
-            _ => None,
-        };
-        Ok(ExprKind::Block(statements, tail))
+        Ok(match &statements[..] {
+            [leading @ .., Statement::Expr { value, semicolon: None }] if self.previous.kind != Kind::Semicolon => {
+                ExprKind::Block(self.arena.list(leading), Some(self.arena.keep(*value)))
+            }
+            all => ExprKind::Block(self.arena.list(all), None),
+        })
     }
 
     /// `declared` receives the name of a `let`, which is to exist even if the rest does not parse.
@@ -99,7 +99,7 @@ impl<'s> Parser<'s, '_> {
             return Err(self.report(error));
         }
         let name = *declared.insert(self.name("a name")?);
-        let ty = self.annotation()?.map(Box::new);
+        let ty = self.annotation()?.map(|ty| self.arena.keep(ty));
         if self.at(Kind::Semicolon) {
             let error = Diagnostic::new("syntax", name.span, format!("`{}` needs a value", name.text));
             return Err(self.report(error.help("every variable starts with one; an optional can start as `nil`")));
@@ -153,22 +153,22 @@ impl<'s> Parser<'s, '_> {
     }
 
     fn if_chain(&mut self) -> Parsed<ExprKind<'s>> {
-        let mut branches = Vec::with_capacity(1);
+        let mut branches = Growing::new();
         loop {
             branches.push((self.condition()?, self.block()?));
             if !self.eat(Kind::Else) {
-                return Ok(ExprKind::If(branches, None));
+                return Ok(ExprKind::If(self.arena.list(&branches), None));
             }
             if !self.eat(Kind::If) {
-                return Ok(ExprKind::If(branches, Some(Box::new(self.block()?))));
+                return Ok(ExprKind::If(self.arena.list(&branches), Some(self.arena.keep(self.block()?))));
             }
         }
     }
 
     fn match_arms(&mut self) -> Parsed<ExprKind<'s>> {
-        let scrutinee = Box::new(self.head()?);
+        let scrutinee = self.arena.keep(self.head()?);
         let open = self.expect(Kind::OpenBrace, "`{`")?;
-        let mut arms = Vec::new();
+        let mut arms = Growing::new();
         while !self.at(Kind::CloseBrace) {
             if self.at_top_level() {
                 return Err(self.unclosed_block(open));
@@ -176,7 +176,7 @@ impl<'s> Parser<'s, '_> {
             arms.push(self.with_struct_literals(true, Self::arm)?);
         }
         self.block_end = self.bump().end;
-        Ok(ExprKind::Match(scrutinee, arms))
+        Ok(ExprKind::Match(scrutinee, self.arena.list(&arms)))
     }
 
     fn arm(&mut self) -> Parsed<(Pattern<'s>, Expr<'s>)> {
@@ -214,13 +214,13 @@ impl<'s> Parser<'s, '_> {
         let source = self.head()?;
         let inclusive = self.eat(Kind::RangeInclusive);
         let end = if inclusive || self.eat(Kind::Range) { Some((self.head()?, inclusive)) } else { None };
-        Ok(ExprKind::For(Box::new(For { key, value, source, end, body: self.block()? })))
+        Ok(ExprKind::For(self.arena.keep(For { key, value, source, end, body: self.block()? })))
     }
 
     fn try_catch(&mut self) -> Parsed<ExprKind<'s>> {
-        let body = Box::new(self.block()?);
+        let body = self.arena.keep(self.block()?);
         self.expect(Kind::Catch, "`catch`")?;
         let error = self.name("a name for the error")?;
-        Ok(ExprKind::Try { body, error, handler: Box::new(self.block()?) })
+        Ok(ExprKind::Try { body, error, handler: self.arena.keep(self.block()?) })
     }
 }

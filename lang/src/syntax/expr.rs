@@ -2,7 +2,7 @@
 
 use super::ast::{Closure, Expr, ExprKind, Link, LinkKind, Name, Operation, Operator, Path};
 use super::lexer::Kind;
-use super::parser::{Parsed, Parser};
+use super::parser::{Growing, Parsed, Parser};
 use crate::diagnostics::Diagnostic;
 use crate::typed::ArithmeticOp;
 
@@ -64,21 +64,21 @@ impl<'s> Parser<'s, '_> {
             _ => return Ok(place),
         };
         self.bump();
-        let value = Box::new(self.expression()?);
+        let value = self.arena.keep(self.expression()?);
         let span = self.since(place.span);
-        Ok(Expr { kind: ExprKind::Assign { place: Box::new(place), op, value }, span })
+        Ok(Expr { kind: ExprKind::Assign { place: self.arena.keep(place), op, value }, span })
     }
 
     /// Applies casts, and the operators that bind tighter than `floor`, to `left`.
     fn binary(&mut self, left: Expr<'s>, floor: u8) -> Parsed<Expr<'s>> {
-        let mut casts = Vec::new();
+        let mut casts = Growing::new();
         while self.at(Kind::As) {
             let start = self.bump();
             casts.push(Link { kind: LinkKind::Cast(self.cast_type()?), span: self.since(start) });
         }
-        let mut left = self.chain(left, casts);
+        let mut left = self.chain(left, &casts);
         while let Some((_, level)) = operator(self.token.kind).filter(|&(_, level)| level > floor) {
-            let mut rest = Vec::with_capacity(1);
+            let mut rest = Growing::new();
             while let Some((op, _)) = operator(self.token.kind).filter(|&(_, next)| next == level) {
                 let span = self.bump();
                 let operand = self.nested(|parser| {
@@ -93,7 +93,10 @@ impl<'s> Parser<'s, '_> {
                     .help("write `a < b && b < c`; for type arguments, write `List::<int>::new()`");
                 return Err(self.report(error));
             }
-            left = Expr { span: self.since(left.span), kind: ExprKind::Binary(Box::new(left), rest) };
+            left = Expr {
+                span: self.since(left.span),
+                kind: ExprKind::Binary(self.arena.keep(left), self.arena.list(&rest)),
+            };
         }
         Ok(left)
     }
@@ -114,11 +117,11 @@ impl<'s> Parser<'s, '_> {
         };
         self.bump();
         let operand = self.nested(Self::prefix)?;
-        Ok(Expr { kind: make(Box::new(operand)), span: self.since(start) })
+        Ok(Expr { kind: make(self.arena.keep(operand)), span: self.since(start) })
     }
 
     fn postfix(&mut self, base: Expr<'s>) -> Parsed<Expr<'s>> {
-        let mut links = Vec::new();
+        let mut links = Growing::new();
         loop {
             let mut start = self.span();
             let kind = if self.eat(Kind::OpenParen) {
@@ -133,9 +136,8 @@ impl<'s> Parser<'s, '_> {
                 start = self.span();
                 self.member()?
             } else {
-                return Ok(self.chain(base, links));
+                return Ok(self.chain(base, &links));
             };
-            links.reserve_exact(usize::from(links.is_empty()));
             links.push(Link { kind, span: self.since(start) });
         }
     }
@@ -150,11 +152,11 @@ impl<'s> Parser<'s, '_> {
         Ok(LinkKind::Method(method, self.list(')', Self::expression)?))
     }
 
-    fn chain(&self, base: Expr<'s>, links: Vec<Link<'s>>) -> Expr<'s> {
+    fn chain(&self, base: Expr<'s>, links: &[Link<'s>]) -> Expr<'s> {
         if links.is_empty() {
             return base;
         }
-        Expr { span: self.since(base.span), kind: ExprKind::Postfix(Box::new(base), links) }
+        Expr { span: self.since(base.span), kind: ExprKind::Postfix(self.arena.keep(base), self.arena.list(links)) }
     }
 
     fn primary(&mut self) -> Parsed<Expr<'s>> {
@@ -235,10 +237,10 @@ impl<'s> Parser<'s, '_> {
         self.bump();
         let mut first = true;
         let mut length = None;
-        let mut elements = self.list(']', |parser| {
+        let elements = self.list(']', |parser| {
             let element = parser.expression()?;
             if std::mem::take(&mut first) && parser.eat(Kind::Semicolon) {
-                length = Some(Box::new(parser.expression()?));
+                length = Some(parser.arena.keep(parser.expression()?));
                 if !parser.at(Kind::CloseBracket) {
                     return Err(parser.unexpected("`]`"));
                 }
@@ -246,7 +248,7 @@ impl<'s> Parser<'s, '_> {
             Ok(element)
         })?;
         Ok(match length {
-            Some(length) => ExprKind::Repeat { element: Box::new(elements.remove(0)), length },
+            Some(length) => ExprKind::Repeat { element: &elements[0], length },
             None => ExprKind::Array(elements),
         })
     }
@@ -254,10 +256,10 @@ impl<'s> Parser<'s, '_> {
     fn closure(&mut self) -> Parsed<ExprKind<'s>> {
         self.bump();
         let param = |parser: &mut Self| Ok((parser.binding_name("a parameter")?, parser.annotation()?));
-        let params = if self.previous.kind == Kind::PIPE { self.list('|', param)? } else { Vec::new() };
+        let params = if self.previous.kind == Kind::PIPE { self.list('|', param)? } else { &[] };
         let result = self.result_type()?;
         let body = if result.is_some() { self.block()? } else { self.expression()? };
-        Ok(ExprKind::Closure(Box::new(Closure { params, result, body })))
+        Ok(ExprKind::Closure(self.arena.keep(Closure { params, result, body })))
     }
 
     /// The name of a parameter or a loop variable.
@@ -277,8 +279,8 @@ impl<'s> Parser<'s, '_> {
             Kind::Semicolon | Kind::CloseBrace | Kind::CloseParen | Kind::CloseBracket | Kind::Comma | Kind::End
         );
         Ok(match keyword {
-            Kind::Throw => ExprKind::Throw(Box::new(self.expression()?)),
-            Kind::Return => ExprKind::Return(if ends { None } else { Some(Box::new(self.expression()?)) }),
+            Kind::Throw => ExprKind::Throw(self.arena.keep(self.expression()?)),
+            Kind::Return => ExprKind::Return(if ends { None } else { Some(self.arena.keep(self.expression()?)) }),
             _ if !ends && !self.starts_line() => {
                 let error = Diagnostic::new("syntax", self.span(), "`break` and `continue` take no value or label");
                 return Err(self.report(error.help("set a `var` first, or move the loop to a function and `return`")));

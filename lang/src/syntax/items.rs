@@ -5,27 +5,37 @@ use super::ast::{
 };
 use super::habits;
 use super::lexer::{Kind, Token};
-use super::parser::{Failed, Parsed, Parser};
+use super::parser::{Arena, Failed, Growing, Parsed, Parser};
 use crate::diagnostics::Diagnostic;
 use crate::source::{SourceId, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Items,
-    /// Skips the bodies of functions, for [`parse_function_at`] to parse when they are needed.
+    /// Skips the parameters, results and bodies of functions, for [`parse_function_at`] to parse when they are needed.
     Outline,
     /// Statements may stand among the items. They become the last item, a function called `main`.
     Statements,
 }
 
-pub fn parse_file<'s>(file: SourceId, text: &'s str, mode: Mode, errors: &mut Vec<Diagnostic>) -> Vec<Item<'s>> {
-    let mut parser = Parser::new(file, text, 0, errors);
+pub fn parse_file<'s>(
+    arena: Arena<'s>,
+    file: SourceId,
+    text: &'s str,
+    mode: Mode,
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<Item<'s>> {
+    let mut parser = Parser::new(arena, file, text, 0, errors);
     parser.outline = mode == Mode::Outline;
     if mode == Mode::Statements {
         let span = Span { file, start: 0, end: text.len() as u32 };
         let body = Expr { kind: parser.statements(None).unwrap_or(ExprKind::Error), span };
         let name = Name { text: "main", span: Span { end: 0, ..span } };
-        parser.items.push(Item::Function(Function { body: FunctionBody::Parsed(Box::new(body)), span, ..bare(name) }));
+        parser.items.push(Item::Function(arena.keep(Function {
+            body: FunctionBody::Parsed(arena.keep(body)),
+            span,
+            ..bare(name)
+        })));
     }
     while !parser.at(Kind::End) {
         (parser.item_start, parser.open_braces, parser.unclosed) = (parser.token.start, 0, false);
@@ -37,13 +47,28 @@ pub fn parse_file<'s>(file: SourceId, text: &'s str, mode: Mode, errors: &mut Ve
 }
 
 /// Parses the function that [`Mode::Outline`] found at `span`.
-pub fn parse_function_at<'s>(span: Span, text: &'s str, errors: &mut Vec<Diagnostic>) -> Option<Function<'s>> {
-    Parser::new(span.file, text, span.start, errors).function(Vec::new()).ok()
+pub fn parse_function_at<'s>(
+    arena: Arena<'s>,
+    span: Span,
+    text: &'s str,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<&'s Function<'s>> {
+    Parser::new(arena, span.file, text, span.start, errors).function(&[]).ok()
 }
 
 fn bare(name: Name<'_>) -> Function<'_> {
     let (attributes, generics, params) = Default::default();
-    Function { attributes, name, generics, params, result: None, body: FunctionBody::Skipped, span: name.span }
+    Function {
+        attributes,
+        name,
+        generics,
+        has_self: false,
+        diverges: false,
+        params,
+        result: None,
+        body: FunctionBody::Broken,
+        span: name.span,
+    }
 }
 
 impl<'s> Parser<'s, '_> {
@@ -92,7 +117,7 @@ impl<'s> Parser<'s, '_> {
         {
             let name = self.name("a name")?;
             self.expect(Kind::Semicolon, "`;`")?;
-            return Ok(Item::Adt(Adt { name, generics: Vec::new(), kind: AdtKind::Opaque }));
+            return Ok(Item::Adt(Adt { name, generics: &[], kind: AdtKind::Opaque }));
         }
         if let Some(first) = attributes.first() {
             self.report(Diagnostic::new("bad-attribute", first.name.span, "only a function can have an attribute"));
@@ -118,8 +143,8 @@ impl<'s> Parser<'s, '_> {
         self.report(error)
     }
 
-    fn attributes(&mut self) -> Parsed<Vec<Attribute<'s>>> {
-        let mut attributes = Vec::new();
+    fn attributes(&mut self) -> Parsed<&'s [Attribute<'s>]> {
+        let mut attributes = Growing::new();
         while self.eat(Kind::At) {
             let name = self.name("an attribute, such as `inline`")?;
             let mut argument = None;
@@ -129,12 +154,12 @@ impl<'s> Parser<'s, '_> {
             }
             attributes.push(Attribute { name, argument });
         }
-        Ok(attributes)
+        Ok(self.arena.list(&attributes))
     }
 
-    fn generics(&mut self) -> Parsed<Vec<Name<'s>>> {
+    fn generics(&mut self) -> Parsed<&'s [Name<'s>]> {
         if !self.eat(Kind::LESS) {
-            return Ok(Vec::new());
+            return Ok(&[]);
         }
         self.list('>', |parser| {
             let name = parser.name("a type parameter")?;
@@ -147,22 +172,28 @@ impl<'s> Parser<'s, '_> {
     }
 
     /// A function whose head does not parse is kept, with an unknown result, so that its calls are not errors too.
-    fn function(&mut self, attributes: Vec<Attribute<'s>>) -> Parsed<Function<'s>> {
+    fn function(&mut self, attributes: &'s [Attribute<'s>]) -> Parsed<&'s Function<'s>> {
         let (start, depth) = (self.bump(), self.open_braces);
         let mut function = Function { attributes, ..bare(self.member_name("the function's name")?) };
         if self.rest_of_function(&mut function).is_err() {
-            function.result = Some(Type { kind: TypeKind::Error, span: function.name.span });
+            function.result = Some(self.arena.keep(Type { kind: TypeKind::Error, span: function.name.span }));
             self.skip_item(start, depth);
         }
         function.span = self.since(start);
-        Ok(function)
+        Ok(self.arena.keep(function))
     }
 
     fn rest_of_function(&mut self, function: &mut Function<'s>) -> Parsed<()> {
         function.generics = self.generics()?;
         self.expect(Kind::OpenParen, "`(`")?;
+        if self.outline {
+            self.defer(function);
+            return Ok(());
+        }
         function.params = self.list(')', Self::parameter)?;
-        function.result = self.result_type()?;
+        function.result = self.result_type()?.map(|ty| self.arena.keep(ty));
+        function.has_self = function.params.first().is_some_and(|first| first.name.text == "self");
+        function.diverges = matches!(function.result, Some(Type { kind: TypeKind::Never, .. }));
         if self.eat(Kind::Semicolon) {
             function.body = FunctionBody::Absent;
         } else if !self.at(Kind::OpenBrace) {
@@ -171,14 +202,24 @@ impl<'s> Parser<'s, '_> {
                 error = error.help("a result type follows `->`");
             }
             return Err(self.report(error));
-        } else if self.outline {
-            self.lexer.skip_block();
-            self.token = Token { kind: Kind::Semicolon, start: self.token.start, end: self.lexer.at as u32 };
-            self.bump();
         } else if let Ok(body) = self.block() {
-            function.body = FunctionBody::Parsed(Box::new(body));
+            function.body = FunctionBody::Parsed(self.arena.keep(body));
         }
         Ok(())
+    }
+
+    /// Skips a function from its first parameter on, without making tokens.
+    fn defer(&mut self, function: &mut Function<'s>) {
+        let rest = &self.lexer.text[self.token.start as usize..];
+        let (head, rest) = rest.split_at(memchr::memchr2(b'{', b';', rest.as_bytes()).unwrap_or(rest.len()));
+        (function.has_self, function.diverges) = (self.at_word("self"), head.trim_ascii_end().ends_with('!'));
+        function.body = FunctionBody::Deferred;
+        self.lexer.at = self.token.start as usize + head.len() + rest.len().min(1);
+        if rest.starts_with('{') {
+            self.lexer.skip_block();
+        }
+        self.token = Token { kind: Kind::Semicolon, start: self.token.start, end: self.lexer.at as u32 };
+        self.bump();
     }
 
     fn parameter(&mut self) -> Parsed<Typed<'s>> {
@@ -219,7 +260,7 @@ impl<'s> Parser<'s, '_> {
                     let error = Diagnostic::new("syntax", parser.span(), "a variant has only a list of types");
                     return Err(parser.report(error.help(format!("write `{0}` or `{0}(int, str)`", name.text))));
                 }
-                Ok((name, if parser.eat(Kind::OpenParen) { parser.list(')', Self::ty)? } else { Vec::new() }))
+                Ok((name, if parser.eat(Kind::OpenParen) { parser.list(')', Self::ty)? } else { &[] }))
             })?)
         };
         Ok(Adt { name, generics, kind })
@@ -249,17 +290,17 @@ impl<'s> Parser<'s, '_> {
                 Err(Failed) => self.skip_item(start, depth),
             }
         }
-        Ok(Impl { generics, owner, functions })
+        Ok(Impl { generics, owner, functions: self.arena.list(&functions) })
     }
 
-    fn constant(&mut self) -> Parsed<Const<'s>> {
+    fn constant(&mut self) -> Parsed<&'s Const<'s>> {
         self.bump();
         let name = self.name("the constant's name")?;
         let Typed { ty, .. } = self.typed(name)?;
         self.expect(Kind::Assign, "`=`")?;
         let value = self.expression()?;
         self.end_of_statement()?;
-        Ok(Const { name, ty, value })
+        Ok(self.arena.keep(Const { name, ty, value }))
     }
 
     fn import(&mut self) -> Parsed<Name<'s>> {

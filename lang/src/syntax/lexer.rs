@@ -114,13 +114,15 @@ impl Lexer<'_> {
     /// Moves past the `}` that closes the block that we are in. Several times quicker than making its tokens.
     pub fn skip_block(&mut self) {
         let mut depth = 1;
-        while depth > 0 && self.at < self.text.len() {
-            match self.byte(0) {
-                b'"' | b'/' => _ = self.token(),
-                byte => {
-                    depth += i32::from(byte == b'{') - i32::from(byte == b'}');
-                    self.at += 1;
-                }
+        while depth > 0 {
+            let rest = self.rest();
+            let length = memchr::memchr3(b'{', b'}', b'"', rest).unwrap_or(rest.len());
+            self.at += memchr::memchr(b'/', &rest[..length]).unwrap_or(length);
+            match self.token() {
+                Some(Kind::OpenBrace) => depth += 1,
+                Some(Kind::CloseBrace) => depth -= 1,
+                Some(Kind::End) => return,
+                _ => {}
             }
         }
     }

@@ -1,19 +1,18 @@
 //! Numbers, strings and the expressions inside strings.
 
-use super::ast::{Expr, ExprKind};
+use super::ast::{Expr, ExprKind, Literal};
 use super::habits::unclosed_string;
 use super::lexer::Kind;
-use super::parser::{Parsed, Parser};
+use super::parser::{Growing, Parsed, Parser};
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
-use crate::typed::Constant;
 
 /// The largest `N` in `:.N`. No float has more decimals that are not zero.
 const MAX_DECIMALS: u32 = 1074;
 
 impl<'s> Parser<'s, '_> {
     /// Takes a number. The sign is given here because `-9223372036854775808` has no positive twin.
-    pub fn number(&mut self, negative: bool) -> Constant {
+    pub fn number(&mut self, negative: bool) -> Literal<'s> {
         let text = self.text_of(self.token);
         let span = self.bump();
         let digits = if text.contains('_') { &text.replace('_', "") } else { text };
@@ -27,7 +26,7 @@ impl<'s> Parser<'s, '_> {
         let too_large = |ty| Diagnostic::new("literal-range", span, format!("this number is too large for {ty}"));
         let error = if is_float && let Ok(value) = digits.parse::<f64>() {
             if value.is_finite() {
-                return Constant::Float(if negative { -value } else { value });
+                return Literal::Float(if negative { -value } else { value });
             }
             too_large("a `float`").help("for infinity, write `1.0 / 0.0`")
         } else if digits.is_empty() || !digits.chars().all(|digit| digit.is_digit(radix)) {
@@ -37,20 +36,20 @@ impl<'s> Parser<'s, '_> {
             let largest = if radix == 10 { i64::MAX as u64 + u64::from(negative) } else { u64::MAX };
             match u64::from_str_radix(digits, radix) {
                 Ok(bits) if bits <= largest => {
-                    return Constant::Int(if negative { bits.wrapping_neg() } else { bits } as i64);
+                    return Literal::Int(if negative { bits.wrapping_neg() } else { bits } as i64);
                 }
                 _ => too_large("an `int`")
                     .help(format!("the largest is {}; hex and binary literals may use all 64 bits", i64::MAX)),
             }
         };
         self.report(error);
-        if is_float { Constant::Float(1.0) } else { Constant::Int(1) }
+        if is_float { Literal::Float(1.0) } else { Literal::Int(1) }
     }
 
     /// Takes `true` or `false`, or gives `None` for `nil`.
-    pub fn word_literal(&mut self) -> Option<Constant> {
+    pub fn word_literal(&mut self) -> Option<Literal<'s>> {
         self.bump();
-        (self.previous.kind != Kind::Nil).then_some(Constant::Bool(self.previous.kind == Kind::True))
+        (self.previous.kind != Kind::Nil).then_some(Literal::Bool(self.previous.kind == Kind::True))
     }
 
     pub fn string(&mut self) -> Parsed<Expr<'s>> {
@@ -66,8 +65,9 @@ impl<'s> Parser<'s, '_> {
             self.token = self.lexer.next();
             return Err(self.report(unclosed_string(span)));
         }
-        let literal = |text: &str| Expr { kind: ExprKind::Literal(Constant::Str(text.into())), span };
-        let (mut parts, mut plain) = (Vec::new(), String::new());
+        let arena = self.arena;
+        let literal = |text: &str| Expr { kind: ExprKind::Literal(Literal::Str(arena.0.alloc_str(text))), span };
+        let (mut parts, mut plain) = (Growing::new(), String::new());
         while let Some(length) = memchr::memchr2(b'\\', b'{', &text.as_bytes()[at..]) {
             plain.push_str(&text[at..at + length]);
             at += length;
@@ -81,7 +81,8 @@ impl<'s> Parser<'s, '_> {
                 return Ok(Expr { kind: ExprKind::Error, span });
             };
             if !plain.is_empty() {
-                parts.push((literal(&std::mem::take(&mut plain)), None));
+                parts.push((literal(&plain), None));
+                plain.clear();
             }
             parts.push(self.interpolation(at, close).unwrap_or((Expr { kind: ExprKind::Error, span }, None)));
             at = close + 1;
@@ -91,7 +92,7 @@ impl<'s> Parser<'s, '_> {
             return Ok(literal(&plain));
         }
         parts.extend((!plain.is_empty()).then(|| (literal(&plain), None)));
-        Ok(Expr { kind: ExprKind::Interpolated(parts), span })
+        Ok(Expr { kind: ExprKind::Interpolated(arena.list(&parts)), span })
     }
 
     /// Whether the current token is on the same line as the value before it, and cannot follow one.
@@ -145,7 +146,7 @@ impl<'s> Parser<'s, '_> {
     /// Parses what lies between the braces at `open` and `close`, with a parser that cannot run past them.
     fn interpolation(&mut self, open: usize, close: usize) -> Parsed<(Expr<'s>, Option<u32>)> {
         let (whole, text) = (self.range(open, close + 1), &self.lexer.text[..close]);
-        let mut inner = Parser::new(self.file, text, whole.start + 1, self.errors);
+        let mut inner = Parser::new(self.arena, self.file, text, whole.start + 1, self.errors);
         (inner.nesting, inner.in_interpolation, inner.unclosed) = (self.nesting, true, self.unclosed);
         if matches!(inner.token.kind, Kind::End | Kind::Colon) {
             let error = Diagnostic::new("interpolation", whole, "there is no expression between these braces");

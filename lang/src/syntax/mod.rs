@@ -15,4 +15,4 @@ mod recovery;
 mod types;
 
 pub use items::{Mode, parse_file, parse_function_at};
-pub use parser::{MAX_NESTING, too_deep};
+pub use parser::{Arena, MAX_NESTING, too_deep};

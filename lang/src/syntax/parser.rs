@@ -1,5 +1,8 @@
 //! The parser's cursor, and the steps that every rule uses.
 
+use bumpalo::Bump;
+use smallvec::SmallVec;
+
 use super::ast::{Item, Name};
 use super::habits;
 use super::lexer::{Kind, Lexer, Token};
@@ -20,7 +23,25 @@ pub struct Failed;
 
 pub type Parsed<T> = Result<T, Failed>;
 
+/// Where syntax trees live. Nothing in one needs dropping, so they are freed all at once.
+#[derive(Clone, Copy)]
+pub struct Arena<'s>(pub &'s Bump);
+
+/// A list of the tree, until its length is known.
+pub type Growing<T> = SmallVec<[T; 3]>;
+
+impl<'s> Arena<'s> {
+    pub fn keep<T: Copy>(self, node: T) -> &'s T {
+        self.0.alloc(node)
+    }
+
+    pub fn list<T: Copy>(self, nodes: &[T]) -> &'s [T] {
+        self.0.alloc_slice_copy(nodes)
+    }
+}
+
 pub struct Parser<'s, 'e> {
+    pub arena: Arena<'s>,
     pub file: SourceId,
     pub lexer: Lexer<'s>,
     pub token: Token,
@@ -38,7 +59,7 @@ pub struct Parser<'s, 'e> {
     pub unclosed: bool,
     /// Where the current top-level item starts.
     pub item_start: u32,
-    /// Whether function bodies are skipped.
+    /// Whether all of a function but its name is skipped.
     pub outline: bool,
     pub in_interpolation: bool,
     pub items: Vec<Item<'s>>,
@@ -46,9 +67,10 @@ pub struct Parser<'s, 'e> {
 }
 
 impl<'s, 'e> Parser<'s, 'e> {
-    pub fn new(file: SourceId, text: &'s str, start: u32, errors: &'e mut Vec<Diagnostic>) -> Self {
+    pub fn new(arena: Arena<'s>, file: SourceId, text: &'s str, start: u32, errors: &'e mut Vec<Diagnostic>) -> Self {
         let mut lexer = Lexer { text, at: start as usize };
         Self {
+            arena,
             file,
             token: lexer.next(),
             lexer,
@@ -121,7 +143,7 @@ impl<'s, 'e> Parser<'s, 'e> {
 
     /// Takes one character off the current token, as the first `>` of `List<List<int>>`.
     pub fn eat_character(&mut self, character: char) -> bool {
-        self.text_of(self.token).starts_with(character) && {
+        self.lexer.text.as_bytes().get(self.token.start as usize) == Some(&(character as u8)) && {
             self.token.end = self.token.start + 1;
             self.lexer.at = self.token.end as usize;
             self.bump();
@@ -185,15 +207,15 @@ impl<'s, 'e> Parser<'s, 'e> {
     }
 
     /// What follows an opening bracket: elements with commas, up to and including `close`.
-    pub fn list<T>(&mut self, close: char, mut element: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    pub fn list<T: Copy>(&mut self, close: char, mut element: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<&'s [T]> {
         let open = self.span_of(self.previous);
-        let mut elements = Vec::new();
+        let mut elements = Growing::new();
         while !self.eat_character(close) {
             elements.push(self.with_struct_literals(true, &mut element)?);
             if !self.eat(Kind::Comma) && !self.text_of(self.token).starts_with(close) {
                 self.missing_separator(open, close)?;
             }
         }
-        Ok(elements)
+        Ok(self.arena.list(&elements))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::ast::{ExprKind, Name, Path, Pattern, PatternKind, Segment, Type, TypeKind};
 use super::lexer::Kind;
-use super::parser::{Parsed, Parser};
+use super::parser::{Growing, Parsed, Parser};
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
 use crate::typed::{MAX_TYPE_SIZE, type_too_large};
@@ -19,7 +19,7 @@ impl<'s> Parser<'s, '_> {
         let mut ty = Type { kind: self.nested(Self::type_without_suffix)?, span: self.since(start) };
         while self.eat_character('?') {
             self.count_type_part(start)?;
-            ty = Type { kind: TypeKind::Optional(Box::new(ty)), span: self.since(start) };
+            ty = Type { kind: TypeKind::Optional(self.arena.keep(ty)), span: self.since(start) };
         }
         Ok(ty)
     }
@@ -37,7 +37,7 @@ impl<'s> Parser<'s, '_> {
                 return Err(self.report(error.help("write `[T]`")));
             }
             self.expect(Kind::CloseBracket, "`]`")?;
-            Ok(TypeKind::Array(Box::new(element)))
+            Ok(TypeKind::Array(self.arena.keep(element)))
         } else if self.eat(Kind::OpenParen) {
             if self.eat(Kind::CloseParen) {
                 return Ok(TypeKind::Unit);
@@ -48,7 +48,10 @@ impl<'s> Parser<'s, '_> {
         } else if self.eat(Kind::Fn) {
             self.expect(Kind::OpenParen, "`(`")?;
             let params = self.list(')', Self::inner_type)?;
-            Ok(TypeKind::Fn(params, self.eat(Kind::Arrow).then(|| self.inner_type()).transpose()?.map(Box::new)))
+            Ok(TypeKind::Fn(
+                params,
+                self.eat(Kind::Arrow).then(|| self.inner_type()).transpose()?.map(|ty| self.arena.keep(ty)),
+            ))
         } else if self.eat(Kind::Bang) {
             Ok(TypeKind::Never)
         } else {
@@ -60,13 +63,13 @@ impl<'s> Parser<'s, '_> {
             if !self.at(Kind::PathSeparator) && !self.at(Kind::LESS) {
                 return Ok(TypeKind::Name(name.text));
             }
-            let (mut path, mut name) = (Vec::new(), name);
+            let (mut path, mut name) = (Growing::new(), name);
             while self.eat(Kind::PathSeparator) {
                 path.push(std::mem::replace(&mut name, self.name("a type")?).into());
             }
-            let args = if self.eat(Kind::LESS) { self.list('>', Self::inner_type)? } else { Vec::new() };
+            let args = if self.eat(Kind::LESS) { self.list('>', Self::inner_type)? } else { &[] };
             path.push(Segment { name, args });
-            Ok(TypeKind::Path(path))
+            Ok(TypeKind::Path(self.arena.list(&path)))
         }
     }
 
@@ -94,12 +97,12 @@ impl<'s> Parser<'s, '_> {
 
     /// The rest of `a::b::<T>::c`.
     pub fn path(&mut self, first: Name<'s>) -> Parsed<Path<'s>> {
-        let mut path = vec![self.segment(first)?];
+        let mut path = Growing::from_slice(&[self.segment(first)?]);
         while self.eat(Kind::PathSeparator) {
             let name = self.member_name("a name")?;
             path.push(self.segment(name)?);
         }
-        Ok(path)
+        Ok(self.arena.list(&path))
     }
 
     /// A name that has been taken, and its `::<T>` if it has one.
@@ -123,7 +126,7 @@ impl<'s> Parser<'s, '_> {
         while self.eat(Kind::PIPE) {
             alternatives.push(self.nested(Self::single_pattern)?);
         }
-        Ok(Pattern { kind: PatternKind::Or(alternatives), span: self.since(start) })
+        Ok(Pattern { kind: PatternKind::Or(self.arena.list(&alternatives)), span: self.since(start) })
     }
 
     fn single_pattern(&mut self) -> Parsed<Pattern<'s>> {

@@ -1,6 +1,6 @@
 //! The typed tree: what checking gives, and lowering takes.
 //!
-//! Invariant: a [`Checked`] has no errors in any script's file. The prelude's bodies are parsed and checked only when
+//! Invariant: a [`Checked`] has no errors in any script's file. The prelude's signatures and bodies are parsed and checked only when
 //! asked for, because a short script would otherwise spend most of its life on them.
 
 mod body;
@@ -53,7 +53,6 @@ pub struct Function {
     pub generics: Vec<Arc<str>>,
     /// Whether the first parameter is `self`.
     pub has_self: bool,
-    pub signature: Signature,
     /// Declared `-> !`, as `exit` is. The signature says `()`, and a call has type `Never`.
     pub diverges: bool,
     pub hint: InlineHint,
@@ -61,7 +60,10 @@ pub struct Function {
     /// How many of `generics` are the `impl`'s.
     pub(crate) impl_generics: usize,
     pub(crate) needs: Option<Capability>,
-    pub(crate) body: OnceLock<Body>,
+    /// From `fn` to the end.
+    pub(crate) text: Span,
+    pub(crate) signature: OnceLock<Signature>,
+    pub(crate) body: OnceLock<Box<Body>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,12 +108,17 @@ pub struct Variant {
 }
 
 impl Checked {
+    /// In terms of the function's `generics`.
+    pub fn signature(&self, function: FnId) -> &Signature {
+        self.functions[function].signature.get_or_init(|| crate::check::prelude_signature(self, function))
+    }
+
     /// The body of a function that is [`Implementation::Source`].
     ///
     /// # Panics
     /// With the diagnostics, if it is the prelude's and has an error.
     pub fn body(&self, function: FnId) -> &Body {
-        self.functions[function].body.get_or_init(|| crate::check::prelude_body(self, function))
+        self.functions[function].body.get_or_init(|| Box::new(crate::check::prelude_body(self, function)))
     }
 
     /// A free function of the prelude, hidden or not, whatever scripts declare.

@@ -28,8 +28,9 @@ fn scripts_match_their_snapshots() {
 fn every_prelude_body_checks() {
     let program = check_text("fn main() {}").unwrap();
     for (id, function) in program.functions.iter_enumerated() {
+        let params = program.signature(id).params.len();
         if let Implementation::Source(_) = function.implementation {
-            assert_eq!(program.body(id).params.len(), function.signature.params.len(), "{}", function.name);
+            assert_eq!(program.body(id).params.len(), params, "{}", function.name);
         }
     }
 }
