@@ -1,6 +1,7 @@
 //! `--trace`: events in the JSON trace format, which Perfetto opens.
 //!
-//! Each event is appended as it happens. Only the closing brackets wait for the end.
+//! Each event is appended as it happens. Only the closing bracket waits for the end, and Perfetto does without it, so the
+//! trace of a crash opens too. It would not if the array were inside an object.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -42,7 +43,7 @@ impl Timeline {
     pub fn create(path: &Path, origin: Instant) -> Result<Self, Error> {
         let mut timeline = Self { file: OutputFile::create(path)?, origin };
         let process = json!({ "ph": "M", "name": "process_name", "pid": 1, "args": { "name": "stillpoint" } });
-        timeline.file.append(&format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}"));
+        timeline.file.append(&format!("[\n{process}"));
         let name = |(track, name): (Track, &str)| json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": track as u8, "args": { "name": name } });
         timeline.append(&TRACKS.map(name));
         Ok(timeline)
@@ -80,7 +81,7 @@ impl Timeline {
     }
 
     pub fn end(mut self) -> OutputFile {
-        self.file.append("\n]}\n");
+        self.file.append("\n]\n");
         self.file
     }
 

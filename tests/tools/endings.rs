@@ -35,7 +35,7 @@ fn a_timeout_ends_any_script_and_says_where_it_was() {
             assert_mentions(&err, &[&format!("did not end within {limit}")]);
             if err.contains(&format!("thread \"main\": {state}\n  at main ({path}:3:")) {
                 assert_eq!(live.out.rest(), "last words\n");
-                return assert!(json(&scratch.read("trace")).is_object());
+                return assert!(json(&scratch.read("trace")).is_array());
             }
             eprintln!("{err}");
         }
@@ -89,7 +89,7 @@ fn a_signal_ends_any_script_once_its_output_and_logs_are_written() {
         assert_eq!(live.wait(), Err(signal));
         assert_eq!(live.out.rest(), "last words\n");
         assert_mentions(&live.err.rest(), &["stopped"]);
-        assert!(json(&scratch.read("trace")).is_object());
+        assert!(json(&scratch.read("trace")).is_array());
     }
 }
 

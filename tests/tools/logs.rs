@@ -85,7 +85,7 @@ fn the_log_the_trace_and_the_statistics_agree_however_the_script_ends() {
         assert_eq!(totals["count"], 5);
 
         let trace = json(&scratch.read("trace"));
-        let slices = |name: &str| items(&trace["traceEvents"]).filter(|it| it["name"] == name).collect::<Vec<_>>();
+        let slices = |name: &str| items(&trace).filter(|it| it["name"] == name).collect::<Vec<_>>();
         let (stops, collections) = (slices("gc-full"), slices("full collection"));
         assert_eq!((stops.len(), collections.len()), (5, 5));
         let stopped: u64 = stops.iter().map(|stop| number(&stop["args"]["stopped_ns"])).sum();
@@ -103,7 +103,7 @@ fn the_log_the_trace_and_the_statistics_agree_however_the_script_ends() {
 fn the_trace_is_closed_after_a_compile_error() {
     let scratch = Scratch::new();
     assert_eq!(run_script(&["run", "--trace", &scratch.path("trace")], "fn main() { 1 + }").status, Some(2));
-    assert!(json(&scratch.read("trace"))["traceEvents"].is_array());
+    assert!(json(&scratch.read("trace")).is_array());
 }
 
 #[test]
