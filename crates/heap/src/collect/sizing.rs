@@ -11,7 +11,7 @@ use crate::heap::State;
 use crate::mutator::{Answer, Wish};
 use crate::object::{LARGE_OBJECT_BYTES, MARKED, WORD};
 use crate::os::HUGE_PAGE;
-use crate::space::{Eden, Span};
+use crate::space::{Eden, Extents, Span};
 use crate::stress::RING_BYTES;
 use crate::{Cause, Kind};
 
@@ -59,7 +59,7 @@ impl Collection<'_> {
         policy.denied(capacity);
         young.resize(policy.eden_capacity());
         *eden = young.open_eden(0, 0);
-        self.heap.extents.lock().trim(0);
+        Extents::trim(&self.heap.extents, 0);
         while !is_denied && needed > capacity && !old.resize(needed) {
             needed = capacity + (needed - capacity) / 2 / HUGE_PAGE * HUGE_PAGE;
         }
@@ -93,10 +93,13 @@ impl Collection<'_> {
         };
         // What is kept for reuse must fit beside eden and all that it may turn into.
         let idle = room - young_bytes;
-        let cached = self.heap.extents.lock().trim(granted + cached.min(idle)).saturating_sub(granted);
+        let cached = Extents::trim(&self.heap.extents, granted + cached.min(idle)).saturating_sub(granted);
         if self.trial.is_none() {
             let spare = spare.min(idle.saturating_sub(cached));
-            self.state.old.release_beyond(spare);
+            if self.state.old.holds_more_than(spare) {
+                self.state.crew.cancel_prefaults();
+                self.state.old.release_beyond(spare);
+            }
             if self.state.old.uses_huge_pages() && self.has_spare_core() {
                 let promoted = if is_full { 0 } else { self.report.promoted_bytes };
                 let untouched = self.state.old.touch(self.state.policy.expected_promotion(promoted).min(spare));
@@ -188,12 +191,10 @@ impl Collection<'_> {
             None => (fit(state.policy.next_eden_bytes()), state.policy.tenure_step()),
         };
         let kept = fit(state.policy.kept_eden_bytes());
-        if self.trial.is_none() {
-            state.young.release_beyond(if is_thrifty {
-                kept.min(state.policy.min_bytes().max(HUGE_PAGE))
-            } else {
-                kept
-            });
+        let resident = if is_thrifty { kept.min(state.policy.min_bytes().max(HUGE_PAGE)) } else { kept };
+        if self.trial.is_none() && state.young.holds_more_than(resident) {
+            state.crew.cancel_prefaults();
+            state.young.release_beyond(resident);
         }
         let is_big = state.policy.wants_huge_pages(bytes);
         if is_big || state.policy.wants_huge_pages(state.old.used().len() + tenure_bytes.unwrap_or(0)) {

@@ -1,11 +1,12 @@
 //! The pages that large objects have left, kept for the next ones: best fit, with neighbours merged.
 //!
 //! A mapping for each object would cost two system calls and a page fault for each page, several times what zeroing
-//! used memory costs. Invariant: the lock is never held while a block is zeroed.
+//! used memory costs. Invariant: the lock, which a collection needs, is never held over a system call or while a
+//! block is zeroed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Span;
 use crate::os::{self, HUGE_PAGE};
@@ -32,7 +33,8 @@ pub(crate) struct Extents {
 impl Extents {
     /// Finds `bytes` of zeros, a multiple of the page size.
     pub fn take_zeroed(this: &Mutex<Self>, bytes: usize) -> Option<Span> {
-        let Extent { span, is_dirty } = this.lock().take(bytes)?;
+        let cached = this.lock().take(bytes);
+        let Some(Extent { span, is_dirty }) = cached else { return Self::map(this, bytes) };
         if is_dirty {
             // SAFETY: the extent is mapped and has just left the free list.
             unsafe { span.set_bytes(0) };
@@ -41,31 +43,37 @@ impl Extents {
     }
 
     fn take(&mut self, bytes: usize) -> Option<Extent> {
-        let Extent { span, is_dirty } = match self.by_length.range((bytes, 0)..).next() {
-            Some(&(_, start)) => self.remove(start),
-            None => Extent { span: self.map(bytes)?, is_dirty: false },
-        };
+        let &(_, start) = self.by_length.range((bytes, 0)..).next()?;
+        let extent = self.remove(start);
+        Some(self.cut(extent, bytes))
+    }
+
+    /// Returns the first `bytes` of an extent, and lists the rest.
+    fn cut(&mut self, Extent { span, is_dirty }: Extent, bytes: usize) -> Extent {
         if span.len() > bytes {
             self.insert(Extent { span: Span { start: span.start + bytes, end: span.end }, is_dirty });
         }
-        Some(Extent { span: Span::at(span.start, bytes), is_dirty })
+        Extent { span: Span::at(span.start, bytes), is_dirty }
     }
 
-    fn map(&mut self, bytes: usize) -> Option<Span> {
+    fn map(this: &Mutex<Self>, bytes: usize) -> Option<Span> {
+        let Self { dirty_bytes, mapped_bytes, .. } = *this.lock();
         // What is cached did not fit, so it should not add to the peak.
-        self.trim(self.dirty_bytes.saturating_sub(bytes));
-        let is_busy = self.mapped_bytes >= 16 * HUGE_PAGE;
+        Self::trim(this, dirty_bytes.saturating_sub(bytes));
         // The rest of a huge page is resident too, so round up to one only if that is little, or soon used.
-        let rounds_up =
-            if bytes < HUGE_PAGE { is_busy } else { bytes.next_multiple_of(HUGE_PAGE) - bytes < bytes / 16 };
+        let rounds_up = match bytes {
+            ..HUGE_PAGE => mapped_bytes >= 16 * HUGE_PAGE,
+            _ => bytes.next_multiple_of(HUGE_PAGE) - bytes < bytes / 16,
+        };
         let span =
             os::map(bytes.next_multiple_of(if rounds_up { HUGE_PAGE } else { MIN_MAPPING_BYTES })).or_else(|| {
-                self.trim(0);
+                Self::trim(this, 0);
                 os::map(bytes)
             })?;
         os::advise_huge_pages(span, true);
-        self.mapped_bytes += span.len();
-        Some(span)
+        let mut this = this.lock();
+        this.mapped_bytes += span.len();
+        Some(this.cut(Extent { span, is_dirty: false }, bytes).span)
     }
 
     /// Takes back a block that came from [`Self::take_zeroed`].
@@ -83,26 +91,28 @@ impl Extents {
 
     /// Gives memory back to the system, smallest extents first, until at most `kept` bytes are resident.
     /// Returns how many are.
-    pub fn trim(&mut self, kept: usize) -> usize {
+    pub fn trim(this: &Mutex<Self>, kept: usize) -> usize {
+        let mut this = this.lock();
         let mut next = (0, 0);
-        while self.dirty_bytes > kept
-            && let Some(&(length, start)) = self.by_length.range(next..).next()
+        while this.dirty_bytes > kept
+            && let Some(&(length, start)) = this.by_length.range(next..).next()
         {
             next = (length, start + 1);
-            if !self.by_start[&start].is_dirty {
+            if !this.by_start[&start].is_dirty {
                 continue;
             }
-            let span = self.remove(start).span;
+            let span = this.remove(start).span;
             if length >= MIN_MAPPING_BYTES {
-                self.mapped_bytes -= length;
+                this.mapped_bytes -= length;
                 // SAFETY: the extent was free, and is now on no list.
-                unsafe { os::unmap(span) };
+                MutexGuard::unlocked(&mut this, || unsafe { os::unmap(span) });
             } else {
-                // SAFETY: the extent is free.
-                self.insert(Extent { span, is_dirty: !unsafe { os::discard(span) } });
+                // SAFETY: as above.
+                let is_zero = MutexGuard::unlocked(&mut this, || unsafe { os::discard(span) });
+                this.insert(Extent { span, is_dirty: !is_zero });
             }
         }
-        self.dirty_bytes
+        this.dirty_bytes
     }
 
     fn insert(&mut self, extent: Extent) {

@@ -69,15 +69,17 @@ impl OldSpace {
         untouched
     }
 
-    /// Gives back the memory that lies more than `spare` bytes past the last object.
+    /// Whether memory may be resident more than `spare` bytes past the last object.
+    pub fn holds_more_than(&self, spare: usize) -> bool {
+        self.used.end + spare < self.span().start + self.touched
+    }
+
+    /// Gives back that memory.
     pub fn release_beyond(&mut self, spare: usize) {
-        let base = self.span().start;
-        let kept = self.used.end - base + spare;
-        if kept < self.touched {
-            // SAFETY: no object lies there.
-            unsafe { self.mapping.release(Span { start: base + kept, end: base + self.touched }) };
-            self.touched = kept;
-        }
+        let (base, start) = (self.span().start, self.used.end + spare);
+        // SAFETY: no object lies there.
+        unsafe { self.mapping.release(Span { start, end: base + self.touched }) };
+        self.touched = self.touched.min(start - base);
     }
 
     pub fn uses_huge_pages(&self) -> bool {

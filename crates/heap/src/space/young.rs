@@ -95,6 +95,11 @@ impl YoungSpace {
         Eden::new(Span::at(self.middle().start + offset, bytes))
     }
 
+    /// Whether more memory may be resident than an eden of `bytes` needs.
+    pub fn holds_more_than(&self, bytes: usize) -> bool {
+        self.touched_eden > bytes || self.touched_survivors > self.survivors.len().max(Self::survivor_limit(bytes))
+    }
+
     /// Gives back the memory that an eden of `bytes` does not need. Eden must be empty.
     pub fn release_beyond(&mut self, bytes: usize) {
         let (whole, middle) = (self.mapping.span(), self.middle());
