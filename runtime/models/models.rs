@@ -51,9 +51,9 @@ impl Model {
     }
 
     fn stop(&self) {
-        let _turn = self.turn.lock().unwrap();
+        let turn = self.turn.lock().unwrap();
         // SAFETY: we hold the turn, and the members live as long as the model.
-        unsafe {
+        let must_wake = unsafe {
             let asked = self.rendezvous.ask_all(Arming::PollWord, |_| {});
             let mut job = || {
                 self.touch(0);
@@ -61,7 +61,11 @@ impl Model {
                 self.is_done.store(true, Relaxed);
                 self.rendezvous.release_all();
             };
-            self.rendezvous.run_when_arrived(asked, &mut job, None, || {});
+            self.rendezvous.run_when_arrived(asked, &mut job, None, || {})
+        };
+        drop(turn);
+        if must_wake {
+            self.rendezvous.start_waking();
         }
     }
 
@@ -74,7 +78,7 @@ impl Model {
                 self.touch(thread);
                 self.rendezvous.release_one(&self.members[thread]);
             };
-            self.rendezvous.run_when_arrived(asked, &mut job, None, || {});
+            _ = self.rendezvous.run_when_arrived(asked, &mut job, None, || {});
         }
     }
 }

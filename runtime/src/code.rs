@@ -4,15 +4,14 @@
 //! changes the idle one, sends readers to it, waits for the other to empty and changes that too. Replacing one sorted
 //! array would be simpler, but would copy the whole table for each function that is compiled.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use cranelift_codegen::ir::SourceLoc;
-use parking_lot::Mutex;
 use stillpoint_stackmaps::{CodeMap, CodeOffset, LoadedFunction};
 
 /// By a function's first address: its map, and its index there.
@@ -55,6 +54,7 @@ impl Table {
     }
 
     fn change(&self, change: impl Fn(&mut Tree)) {
+        survive_forks();
         let _writer = self.writer.lock();
         let old = self.current.load(SeqCst);
         // SAFETY: the last writer saw this side empty, and readers enter only the current one.
@@ -66,6 +66,23 @@ impl Table {
         // SAFETY: this side is no longer current, and its readers have left.
         change(unsafe { &mut *self.trees[old].get() });
     }
+}
+
+/// Keeps a child process from inheriting half a change, or readers that will never leave.
+pub(crate) fn survive_forks() {
+    thread_local!(static WRITER: Cell<Option<MutexGuard<'static, ()>>> = const { Cell::new(None) });
+    extern "C" fn before() {
+        _ = WRITER.try_with(|writer| writer.set(TABLE.writer.lock().ok()));
+    }
+    extern "C" fn after() {
+        _ = WRITER.try_with(Cell::take);
+    }
+    extern "C" fn in_child() {
+        TABLE.readers.iter().for_each(|readers| readers.store(0, SeqCst));
+        after();
+    }
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| crate::os::around_forks(Some(before), Some(after), Some(in_child)));
 }
 
 /// Keeps code known to the trap handler and to stack walks.

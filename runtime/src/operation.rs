@@ -14,7 +14,7 @@ use crate::code::CodeAddress;
 use crate::context::Context;
 use crate::event::{Event, EventKind, LateReport, Position, Sighting};
 use crate::protocol::{Arming, Member};
-use crate::runtime::{HeldTurn, PollMode, Runtime, Suspend, Turn, call_under_turn};
+use crate::runtime::{HeldTurn, PollMode, Runtime, Suspend, Turn, Waking, call_under_turn};
 use crate::signals;
 use crate::stack::Frames;
 use crate::sync::spin_until;
@@ -151,8 +151,8 @@ impl<L: Send> Runtime<L> {
         if leader.is_none() && !is_needed() {
             return None;
         }
-        // The lead ends first, as giving up the turn may wait for another runtime.
-        let (mut held, _leader) = (self.take_turn(), leader);
+        let mut held = self.take_turn();
+        held.leader = leader;
         is_needed().then(|| self.stop(&mut held, name, operation))
     }
 
@@ -175,9 +175,9 @@ impl<L: Send> Runtime<L> {
         Ok(self.operate(&mut held, name, Some(thread), on_one))
     }
 
-    fn stop<R: Send>(
-        &self,
-        held: &mut HeldTurn<'_, L>,
+    fn stop<'a, R: Send>(
+        &'a self,
+        held: &mut HeldTurn<'a, L>,
         name: &'static str,
         operation: impl FnOnce(&mut World<'_, L>) -> R + Send,
     ) -> R {
@@ -197,9 +197,9 @@ impl<L: Send> Runtime<L> {
         }
     }
 
-    fn operate<R: Send>(
-        &self,
-        held: &mut HeldTurn<'_, L>,
+    fn operate<'a, R: Send>(
+        &'a self,
+        held: &mut HeldTurn<'a, L>,
         name: &'static str,
         target: Option<&ThreadHandle<L>>,
         operation: impl FnOnce(&mut World<'_, L>) -> R + Send,
@@ -251,7 +251,8 @@ impl<L: Send> Runtime<L> {
         let on_late = || drop(call_under_turn(|| self.report_late(name, start, threads)));
         let deadline = config.late_after.and_then(|limit| start.checked_add(limit));
         // SAFETY: we hold the turn, and both closures catch panics.
-        unsafe { self.0.rendezvous.run_when_arrived(awaited, &mut job, deadline, on_late) };
+        let must_wake = unsafe { self.0.rendezvous.run_when_arrived(awaited, &mut job, deadline, on_late) };
+        held.waking = must_wake.then(|| Waking(&self.0.rendezvous));
 
         if target.is_none() {
             held.turn.released = start + event.stopped;
@@ -259,6 +260,8 @@ impl<L: Send> Runtime<L> {
         }
         self.0.totals.add(&event);
         if let Some(observer) = &config.observer {
+            // No thread sleeps on while an observer writes its log.
+            (held.leader, held.waking) = (None, None);
             call_under_turn(|| observer.on_event(&event)).unwrap_or_else(|payload| panic::resume_unwind(payload));
         }
         result.expect("the job has run").unwrap_or_else(|payload| panic::resume_unwind(payload))

@@ -63,9 +63,17 @@ pub fn forks() -> u32 {
     extern "C" fn count() {
         FORKS.fetch_add(1, Relaxed);
     }
-    // SAFETY: `count` is safe to call in the child of a threaded process.
-    COUNTING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+    COUNTING.call_once(|| around_forks(None, None, Some(count)));
     FORKS.load(Relaxed)
+}
+
+type ForkHook = Option<extern "C" fn()>;
+
+/// Has the thread that forks call these.
+pub fn around_forks(before: ForkHook, in_parent: ForkHook, in_child: ForkHook) {
+    let [before, in_parent, in_child] = [before, in_parent, in_child].map(|hook| hook.map(|hook| hook as _));
+    // SAFETY: the hooks are safe functions.
+    unsafe { libc::pthread_atfork(before, in_parent, in_child) };
 }
 
 /// Names the calling thread among those alive, and still does in the child of its fork.

@@ -326,7 +326,7 @@ impl Rendezvous {
         asked
     }
 
-    /// Ends a stop, from its job. Threads that have gone to sleep are woken when the job returns.
+    /// Ends a stop, from its job. Threads that have gone to sleep are woken afterwards.
     pub unsafe fn release_all(&self) {
         self.roster.store(ptr::null_mut(), Release);
         let next = (self.gate.load(Relaxed) & !SLEEPING).wrapping_add(STEP);
@@ -355,14 +355,15 @@ impl Rendezvous {
     }
 
     /// Has `job` run, here or on the last thread to arrive, once `asked` threads have. Calls `on_late` if that has not
-    /// happened by the deadline. Neither closure may unwind.
+    /// happened by the deadline. Neither closure may unwind. Returns whether the caller must `start_waking`.
+    #[must_use]
     pub unsafe fn run_when_arrived(
         &self,
         asked: u32,
         mut job: Job<'_>,
         mut deadline: Option<Instant>,
         on_late: impl Fn(),
-    ) {
+    ) -> bool {
         self.job.store((&raw mut job).cast(), Relaxed);
         self.awaited.fetch_add(asked * STEP, AcqRel);
         let may_spin = self.shared_cores.load(Relaxed) == 0;
@@ -371,7 +372,10 @@ impl Rendezvous {
         if !have_arrived {
             loop {
                 match self.answer.load(Acquire) {
-                    JOB_DONE => return self.answer.store(NO_ANSWER, Relaxed),
+                    JOB_DONE => {
+                        self.answer.store(NO_ANSWER, Relaxed);
+                        return false;
+                    }
                     ALL_ARRIVED => break,
                     _ if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() => on_late(),
                     _ => self.answer.wait(NO_ANSWER, deadline),
@@ -379,10 +383,13 @@ impl Rendezvous {
             }
         }
         job();
-        // The first to wake wakes the rest, which would cost the requester a microsecond each, and then its core.
-        if self.has_sleepers.load(Relaxed) {
-            self.gate.wake_one();
-        }
+        self.has_sleepers.load(Relaxed)
+    }
+
+    /// Wakes one sleeper, which wakes the rest. They would cost the requester a microsecond each, and then its core.
+    /// Needs no turn.
+    pub fn start_waking(&self) {
+        self.gate.wake_one();
     }
 
     /// Forgets a member that will not run again.

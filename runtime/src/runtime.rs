@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{FairMutex, FairMutexGuard};
 
 use crate::context::{Context, Switch, stack_pointer};
-use crate::election::Election;
+use crate::election::{Election, Leader};
 use crate::event::Observer;
 use crate::os::{self, PollPage};
 use crate::protocol::{Member, Rendezvous};
@@ -24,7 +24,7 @@ use crate::signals;
 use crate::thread::{Attachment, Identity, Thread, ThreadHandle};
 use crate::totals::{OperationTotals, Totals};
 
-/// The stack that is kept from compiled code for Rust, signals and operations, or half of a smaller stack.
+/// The stack that is kept below the limit, for the frame that crosses it, Rust, signals and operations.
 const STACK_RESERVE: usize = 256 << 10;
 
 /// How compiled polls are armed. It must agree with how they were compiled.
@@ -56,7 +56,8 @@ pub struct Config {
     pub poll_mode: PollMode,
     /// Whether stops send signals.
     pub suspend: Suspend,
-    /// The most stack that a thread may use below where it attached. The thread's own size limits it in any case.
+    /// The most stack that a thread may use below where it attached. The last 256 KiB of its own stack are kept
+    /// back in any case, so on a smaller one every stack check fails.
     pub stack_size: Option<usize>,
     /// Told of each operation.
     pub observer: Option<Arc<dyn Observer>>,
@@ -101,8 +102,20 @@ pub(crate) struct HeldTurn<'a, L> {
     /// Dropped first, so that no other operation comes between the holder's own and its return.
     own_runtime: Option<Switch>,
     pub turn: FairMutexGuard<'a, Turn<L>>,
+    /// These two wake threads, which may take the holder's core. So they are dropped after the turn.
+    pub leader: Option<Leader<'a>>,
+    pub waking: Option<Waking<'a>>,
     /// Dropped last, so that the turn is not held through another runtime's stop.
     _other_runtime: Option<Switch>,
+}
+
+/// Starts waking a stop's sleepers when dropped.
+pub(crate) struct Waking<'a>(pub &'a Rendezvous);
+
+impl Drop for Waking<'_> {
+    fn drop(&mut self) {
+        self.0.start_waking();
+    }
 }
 
 impl<L> HeldTurn<'_, L> {
@@ -127,6 +140,7 @@ impl<L: Send> Runtime<L> {
         let now = Instant::now();
         let turn = Turn { threads: BTreeMap::new(), next_id: 0, released: now, owed: Duration::ZERO, last_open: now };
         let rendezvous = Arc::new(Rendezvous::new());
+        crate::code::survive_forks();
         let election = Election::default();
         let (turn, forks, totals) = (FairMutex::new(turn), os::forks().into(), Totals::default());
         Ok(Self(Arc::new(Shared { config, poll_page: PollPage::new()?, rendezvous, totals, election, turn, forks })))
@@ -143,7 +157,10 @@ impl<L: Send> Runtime<L> {
             signals::prepare_thread()?;
         }
         let stack = os::stack()?;
-        let own_limit = stack.start + STACK_RESERVE.min(stack.len() / 2);
+        if !stack.contains(&stack_pointer()) {
+            return Err(io::Error::other("the thread is not on its own stack, so the stack's limit is unknown"));
+        }
+        let own_limit = stack.start + STACK_RESERVE;
         let limit = config.stack_size.map_or(0, |size| stack_pointer().saturating_sub(size)).max(own_limit);
         let context = Context::new(Member::new(poll_page.address(), limit), rendezvous.clone(), stack.start);
 
@@ -201,7 +218,7 @@ impl<L: Send> Runtime<L> {
         let turn = self.0.turn.lock();
         let (own_runtime, _other_runtime) =
             if away.came_from(&self.0.rendezvous) { (Some(away), None) } else { (None, Some(away)) };
-        Ok(HeldTurn { own_runtime, turn, _other_runtime })
+        Ok(HeldTurn { own_runtime, turn, leader: None, waking: None, _other_runtime })
     }
 }
 

@@ -45,16 +45,15 @@ impl Chain {
         if self.entries.iter().any(|&entry| entry as usize == action.handler) {
             return;
         }
-        for ((handler, flags), &entry) in self.displaced.iter().zip(&self.entries) {
-            if handler
-                .compare_exchange(VACANT, action.handler, SeqCst, SeqCst)
-                .err()
-                .is_none_or(|it| it == action.handler)
-            {
-                flags.store(action.flags, SeqCst);
-                return self.signal.handle_with(entry, action);
-            }
-        }
+        let takes = |(handler, _): &(AtomicUsize, _)| {
+            handler.compare_exchange(VACANT, action.handler, SeqCst, SeqCst).err().is_none_or(|it| it == action.handler)
+        };
+        // With no link left, polls and the newest handler still work, and the one before it is forgotten.
+        let link = self.displaced.iter().position(takes).unwrap_or(LINKS - 1);
+        let (handler, flags) = &self.displaced[link];
+        handler.store(action.handler, SeqCst);
+        flags.store(action.flags, SeqCst);
+        self.signal.handle_with(self.entries[link], action);
     }
 
     /// # Safety

@@ -272,7 +272,8 @@ fn stacks_of_any_size_overflow_cleanly_armed_or_not() {
                 assert_eq!(call(&code, thread, 0), Err(Unwound));
                 thread.handle().request(1);
                 assert_eq!(call(&code, thread, 0), Err(Unwound));
-                assert!(names(thread).is_empty() && !thread.is_out_of_stack());
+                assert!(names(thread).is_empty());
+                assert_eq!(thread.is_out_of_stack(), own_size < 256 << 10);
             });
         };
         thread::scope(|scope| _ = thread::Builder::new().stack_size(own_size).spawn_scoped(scope, overflow).unwrap());

@@ -4,13 +4,15 @@ use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output};
-use std::sync::atomic::AtomicUsize;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{env, mem, ptr, thread};
 
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData};
-use stillpoint_runtime::{Config, PollMode, Runtime, Suspend};
+use stillpoint_runtime::{CodeAddress, Config, PollMode, Runtime, Suspend, register};
+use stillpoint_stackmaps::CodeMap;
 
 use crate::compile::{Code, Compiler};
 use crate::{Finally, Spinner, runtime, spin_code, with_spinners, with_spinners_in};
@@ -138,6 +140,23 @@ fn a_later_handler_that_forwards_to_ours_reaches_the_earlier_one() {
 }
 
 #[test]
+fn polls_and_the_newest_handler_work_after_many_handlers() {
+    extern "C" fn outdated<const STATUS: c_int>(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        std::process::exit(STATUS);
+    }
+    passes_in_child(|| {
+        let code = spin_code(Compiler::new(PollMode::Page));
+        let first: [Handler; 5] = [outdated::<1>, outdated::<2>, outdated::<3>, outdated::<4>, outdated::<5>];
+        for handler in first.into_iter().chain([outdated::<6>, outdated::<7>, outdated::<8>, outdated::<9>, repair]) {
+            swap_handler(libc::SIGSEGV, Some(handler));
+            fault_once(&code, || {});
+        }
+        touch_guarded_page();
+        assert_eq!(REPAIRS.load(Relaxed), 1);
+    });
+}
+
+#[test]
 fn a_poll_may_reach_us_through_a_hosts_handler() {
     passes_in_child(|| {
         let install = || FORWARD_TO.store(swap_handler(libc::SIGSEGV, Some(forward)), Relaxed);
@@ -250,18 +269,44 @@ fn an_alternate_stack_that_disarms_itself_is_armed_again_after_a_poll() {
     assert!(stack.ss_size == memory.len() && memory.iter().any(|&byte| byte != 0));
 }
 
-#[test]
-fn a_forked_child_works_alone_and_fails_clearly_where_threads_are_gone() {
-    fn succeeds_in_fork(work: impl FnOnce() -> bool) -> bool {
-        let mut status = 0;
-        // SAFETY: no other thread holds a lock that the child takes.
-        unsafe {
-            match libc::fork() {
-                0 => libc::_exit(c_int::from(!work())),
-                child => libc::waitpid(child, &mut status, 0) == child && status == 0,
-            }
+fn succeeds_in_fork(work: impl FnOnce() -> bool) -> bool {
+    let mut status = 0;
+    // SAFETY: no other thread holds a lock that the child takes.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(c_int::from(!work())),
+            child => libc::waitpid(child, &mut status, 0) == child && status == 0,
         }
     }
+}
+
+#[test]
+fn a_forked_child_can_register_code_whatever_other_threads_were_doing() {
+    passes_in_child(|| {
+        let code = spin_code(Compiler::new(PollMode::Page));
+        let (start, is_done) = (code.registration.map().range().start, AtomicBool::new(false));
+        // SAFETY: the map has no code.
+        let register_nothing = || drop(unsafe { register(Arc::new(CodeMap::new(Vec::new()))) });
+        thread::scope(|scope| {
+            let _end = Finally(|| is_done.store(true, Relaxed));
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    assert!((0..10).all(|_| CodeAddress::find(start).is_some()));
+                    register_nothing();
+                }
+            });
+            for _ in 0..20 {
+                assert!(succeeds_in_fork(|| {
+                    register_nothing();
+                    CodeAddress::find(start).is_some()
+                }));
+            }
+        });
+    });
+}
+
+#[test]
+fn a_forked_child_works_alone_and_fails_clearly_where_threads_are_gone() {
     passes_in_child(|| {
         let alone = runtime(PollMode::Page);
         let _attachment = alone.attach("main", ()).unwrap();
