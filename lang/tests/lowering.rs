@@ -170,7 +170,8 @@ fn roots_are_exported_with_their_signatures() {
     let mut linker = Linker::new();
     let loaded = load_file(&mut linker, SourceFile::new("test.still", text), Roots::All).unwrap();
     let [f, main] = &loaded.functions[..] else { panic!("{loaded:?}") };
-    assert_eq!((&*f.name, Some(main.id), &f.result), ("f", loaded.main, &ValueType::Other("P".into())));
+    assert_eq!((&*f.name, Some(main.id)), ("f", loaded.main));
+    assert!(matches!(&f.result, ValueType::Other(name, _) if &**name == "P"));
     let [ValueType::Array(_, array), ValueType::Optional(_, Some(boxed)), ValueType::Optional(_, None)] = f.params[..]
     else {
         panic!("{f:?}")

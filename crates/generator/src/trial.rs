@@ -60,10 +60,12 @@ impl Trial {
         let polls = if rng.u8(..32) == 0 { 5000 } else { 150 };
         let deoptimize_at = (rng.u8(..3) == 0).then(|| rng.u32(..40) >> rng.u32(..3));
         compiled.poll_stress = Some(PollStress { polls, deoptimize_at });
-        compiled.planted_fault = fault.map(|fault| match fault {
+        let fault = fault.map(|fault| match fault {
             Fault::Miscompile => PlantedFault::Miscompile,
             Fault::MissingRoot => PlantedFault::MissingRoot,
         });
+        // SAFETY: a trial runs in a worker process, whose crash is a verdict.
+        unsafe { compiled.plant_fault(fault) };
         Self { compiled, interpreted }
     }
 

@@ -27,7 +27,7 @@ pub struct Statistics {
 impl Engine {
     /// Stops no thread.
     pub fn statistics(&self) -> Statistics {
-        let vm = &self.vm;
+        let vm = self.vm();
         let mut operations = vm.runtime.totals();
         operations.sort_by_key(|totals| std::cmp::Reverse(totals.stopped.total));
         let (compiled_functions, code_bytes) = vm.code.size();
@@ -44,7 +44,7 @@ impl Engine {
     /// As [`Self::dump_threads`], but it does not wait long for a thread that reaches no poll. Such a thread is
     /// [late](crate::ThreadState::Late), and the others stay stopped until it does.
     pub fn glance_at_threads(&self) -> ThreadDump {
-        stillpoint_runtime::safe_region(|| self.vm.glance_at_threads())
+        stillpoint_runtime::safe_region(|| self.vm().glance_at_threads())
     }
 
     /// Takes a sample for each `interval` of processor time that a thread uses, while a thread of the host's calls

@@ -9,10 +9,13 @@ use stillpoint_lang::{Diagnostics, ReadError};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A source file could not be read.
     #[error(transparent)]
     Read(#[from] ReadError),
+    /// The script has mistakes.
     #[error("{}", .0.render(false))]
     Compile(Diagnostics),
+    /// A function could not be made into machine code.
     #[error(transparent)]
     Code(#[from] stillpoint_jit::Error),
     /// The script threw an error, and did not catch it.
@@ -21,14 +24,37 @@ pub enum Error {
     /// The script was stopped from outside.
     #[error("interrupted")]
     Interrupted,
+    /// The call was still running at its deadline.
+    #[error("the deadline has passed")]
+    DeadlineExceeded,
     /// The script called `exit`.
     #[error("the script exited with status {0}")]
     Exit(i32),
     /// Every thread of the script waits for another of them.
     #[error("deadlock: every thread waits for ever")]
     Stuck(crate::ThreadDump),
+    /// The script has no function of this name, or it has type parameters.
     #[error("the script has no function `{0}`")]
     NoSuchFunction(String),
+    /// A function or an object has another type than the host asked for.
+    #[error("{what} has the type `{found}`, but `{expected}` was expected")]
+    WrongType {
+        /// The function's name, or "the object".
+        what: String,
+        /// The type that was needed, where `_` is any object.
+        expected: String,
+        /// The type that it has.
+        found: String,
+    },
+    /// A function or a handle was used with an engine that it does not come from.
+    #[error("the function or handle belongs to another engine")]
+    WrongEngine,
+    /// The host has defined or asked for something that cannot be.
+    #[error("{0}")]
+    Host(String),
+    /// The engine was made before `fork`, and this is the child.
+    #[error("an engine cannot be used after a fork: make a new one in the child")]
+    Forked,
     /// The operating system refused memory, a thread or a write.
     #[error("{0}")]
     System(String),
@@ -43,9 +69,13 @@ impl From<Diagnostics> for Error {
 /// A place in a script.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
+    /// The function's name.
     pub function: Arc<str>,
+    /// The source file's name.
     pub file: Arc<str>,
+    /// Counted from 1.
     pub line: u32,
+    /// In characters, counted from 1.
     pub column: u32,
 }
 
@@ -58,6 +88,7 @@ impl fmt::Display for Location {
 /// The calls that a thread was in, innermost first, inlined ones included. Its text folds recursion.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trace {
+    /// Innermost first.
     pub frames: Vec<Location>,
     /// How many frames of a very deep stack were left out, and the index in `frames` where they were.
     pub gap: Option<(usize, usize)>,
@@ -119,7 +150,9 @@ impl fmt::Display for Trace {
 /// An error that a script threw.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScriptError {
+    /// What was thrown.
     pub message: String,
+    /// Where.
     pub trace: Trace,
     /// The thread that it ended, where that is one which the script spawned.
     pub thread: Option<Arc<str>>,

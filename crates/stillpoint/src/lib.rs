@@ -1,5 +1,6 @@
 //! Embed Still: fast scripts that you can stop, limit and call from many threads.
 
+mod boundary;
 mod config;
 mod diagnose;
 mod engine;
@@ -10,9 +11,13 @@ mod natives;
 mod script;
 mod vm;
 
-pub use config::{Capability, Config, CountedLoops, MethodPolls, Poll, Sink, Stress, Suspend, Tier};
+pub use boundary::{
+    Export, Function, Handle, Host, HostFunction, HostType, IntoScript, Opaque, Param, Referent, Return, Signature,
+    Value,
+};
+pub use config::{Capability, Capture, Config, CountedLoops, MethodPolls, Poll, Sink, Stress, Suspend, Tier};
 pub use diagnose::{OperationTotals, Spent, Statistics};
-pub use engine::{Engine, Export};
+pub use engine::Engine;
 pub use error::{Error, Location, ScriptError, Trace};
 pub use events::{Collection, Event, Observer, Sighting, Stop};
 pub use listing::{ListedFunction, Listing};

@@ -50,8 +50,10 @@ pub enum ValueType {
     Optional(Box<ValueType>, Option<LayoutId>),
     /// A `@native struct`.
     Host(Arc<str>),
-    /// A struct, enum or function type: one reference.
-    Other(Arc<str>),
+    /// A closure's parameters and result.
+    Function(Vec<ValueType>, Box<ValueType>),
+    /// A struct or an enum. The layout, that of an array of it, tells it from another version's type of the same name.
+    Other(Arc<str>, LayoutId),
 }
 
 impl Load<'_> {
@@ -101,7 +103,11 @@ impl Load<'_> {
             Type::Adt(id, _) if matches!(self.checked.adts[*id].kind, AdtKind::Opaque) => {
                 ValueType::Host(self.checked.adts[*id].name.clone())
             }
-            _ => ValueType::Other(self.type_name(ty).into()),
+            Type::Fn(signature) => {
+                let (params, result) = self.signature(signature);
+                ValueType::Function(params, result.into())
+            }
+            _ => ValueType::Other(self.type_name(ty).into(), self.array_layout(ty)),
         }
     }
 }

@@ -30,10 +30,11 @@ pub fn env(cx: &mut Cx, args: Args) -> Outcome {
 }
 
 pub fn read_file(cx: &mut Cx, args: Args) -> Outcome {
-    let most = cx.vm.heap.max_bytes();
+    let (vm, most) = (cx.vm, cx.vm.heap.max_bytes());
     let text = cx.with_texts_blocking([args.object(0)], |[path]| {
         let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| {
+        let read = vm.threads.in_system(|| {
+            let file = File::open(path)?;
             let size = file.metadata()?.len();
             bytes.try_reserve_exact(if size <= most as u64 { size as usize } else { usize::MAX })?;
             file.take(most as u64).read_to_end(&mut bytes)
@@ -60,9 +61,12 @@ fn decode(bytes: Vec<u8>, what: &str, first_line: usize) -> Result<String, Strin
 pub fn write_file(cx: &mut Cx, args: Args) -> Outcome {
     let vm = cx.vm;
     let written = cx.with_texts_blocking([args.object(0), args.object(1)], |[path, text]| {
-        // The path may be the script's own output.
-        vm.flush_if_idle();
-        std::fs::write(path, text).map_err(|error| format!("cannot write `{path}`: {error}"))
+        let written = vm.threads.in_system(|| {
+            // The path may be the script's own output.
+            vm.flush_if_idle();
+            std::fs::write(path, text)
+        });
+        written.map_err(|error| format!("cannot write `{path}`: {error}"))
     });
     give(written.map_err(|message| cx.throw(&message))?)
 }

@@ -13,6 +13,8 @@ use stillpoint_heap::ObjRef;
 use stillpoint_interp::{Results, Thrown};
 use stillpoint_lang::mir::{self, NativeId, Ty};
 
+use crate::boundary::HostCall;
+use crate::script::Script;
 use crate::vm::context::{Cx, Rooted};
 
 pub type Outcome = Result<Results, Thrown>;
@@ -20,8 +22,13 @@ type Function = fn(&mut Cx, Args) -> Outcome;
 
 pub struct Native {
     declared: Arc<mir::Native>,
-    function: Function,
+    body: Body,
     quick_path: Option<short::QuickPath>,
+}
+
+enum Body {
+    Prelude(Function),
+    Host(HostCall),
 }
 
 /// A native's arguments. Those that are references are rooted until it returns.
@@ -117,12 +124,19 @@ impl Cx<'_> {
             for (word, _) in words.iter_mut().zip(types).filter(|(_, ty)| **ty == Ty::Ref) {
                 *word = cx.root_word(*word as usize).to_word();
             }
-            (native.function)(cx, Args { words, types })
+            match &native.body {
+                Body::Prelude(function) => function(cx, Args { words, types }),
+                // SAFETY: these are its arguments.
+                Body::Host(call) => unsafe { call.run(cx, Args { words, types }) },
+            }
         })
     }
 }
 
-pub fn resolve(declared: &Arc<mir::Native>) -> Native {
+pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
+    if let Some(call) = script.host.resolve(&declared.name, &script.loaded) {
+        return Native { declared: declared.clone(), body: Body::Host(call), quick_path: None };
+    }
     let function: Function = match &*declared.name {
         "_sin" => |_, args| give(args.float(0).sin()),
         "_cos" => |_, args| give(args.float(0).cos()),
@@ -183,5 +197,5 @@ pub fn resolve(declared: &Arc<mir::Native>) -> Native {
         "_vm_flush_code" => |cx, _| give(cx.vm.flush_code()),
         name => panic!("the prelude declares `{name}`, which the engine does not have"),
     };
-    Native { declared: declared.clone(), function, quick_path: short::quick_path(&declared.name) }
+    Native { declared: declared.clone(), body: Body::Prelude(function), quick_path: short::quick_path(&declared.name) }
 }

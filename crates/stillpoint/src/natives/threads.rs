@@ -18,9 +18,10 @@ pub fn start(cx: &mut Cx, args: Args) -> Outcome {
         return Err(cx.throw("cannot spawn a thread: with `--poll none`, nothing could stop it for a collection"));
     }
     let body = Body::Closure(GlobalRoot::new(cx, cx.get(args.object(1))));
+    let lease = cx.local().lease.clone();
     let started = match cx.get_optional(args.object(0)) {
-        Some(_) => cx.with_texts_blocking([args.object(0)], |[name]| vm.start_thread(Some(name), body)),
-        None => cx.safe_region(|| vm.start_thread(None, body)),
+        Some(_) => cx.with_texts_blocking([args.object(0)], |[name]| vm.start_thread(Some(name), body, lease)),
+        None => cx.safe_region(|| vm.start_thread(None, body, lease)),
     };
     let thread = started.map_err(|message| cx.throw(&message))?;
     give(cx.new_resource(LayoutId::RESOURCE, thread)?)

@@ -1,5 +1,6 @@
 //! A thread's own data, and [`Cx`], the proof that the thread is running.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -10,13 +11,16 @@ use stillpoint_jit::abi::ThreadData;
 use stillpoint_lang::mir::Program;
 use stillpoint_runtime::{Attachment, Thread, ThreadHandle};
 
+use super::guests::stack_address;
+use super::lease::Lease;
 use super::locks::NO_BIAS;
+use super::roots::GlobalRoot;
 use super::threads::ScriptThread;
 use super::version::Version;
 use super::{Halt, Vm};
-use crate::{Error, Event};
+use crate::{Error, Event, ScriptError};
 
-/// The request to leave the script.
+/// The request to leave the script, if the thread's lease has ended.
 pub const INTERRUPT: u32 = 1 << 0;
 /// The request to deoptimise the frames of an older version, at the first place where that can be done.
 pub const LEAVE_OLD_CODE: u32 = 1 << 1;
@@ -59,6 +63,9 @@ pub struct Local {
     pub locks: Box<[usize]>,
     pub waiting: Waiting,
     pub waker: Option<Arc<Waker>>,
+    pub lease: Arc<Lease>,
+    /// The error that last left a host function's call back in, in case that function passes it on.
+    pub escaped: Option<Box<(GlobalRoot, ScriptError)>>,
     /// Why the thread is unwinding, where that is no error that a script can catch.
     pub halting: Option<Halt>,
     /// A deoptimised frame has pushed its interpreter frames for whoever called it to run.
@@ -73,6 +80,7 @@ unsafe impl Send for Local {}
 
 impl Local {
     /// The objects whose locks the thread holds, once for each time that it took one, outermost first.
+    #[inline]
     pub fn held_locks(&mut self) -> &mut [usize] {
         let held = (self.data.lock_top as usize - self.locks.as_ptr() as usize) / size_of::<usize>();
         // SAFETY: compiled code writes through `lock_top`, so the slice is made from that pointer, not from the box.
@@ -84,11 +92,15 @@ impl Local {
 pub struct Attached {
     attachment: Attachment<Local>,
     vm: std::sync::Weak<Vm>,
+    /// How many of the host's calls the thread is in.
+    pub visits: Cell<u32>,
+    /// Where on the stack it attached.
+    pub made_at: usize,
 }
 
 impl Vm {
     /// Attaches the calling thread, which is in a safe region except inside [`Attached::run`].
-    pub fn attach(&self, name: &str) -> Result<Attached, Error> {
+    pub fn attach(&self, name: &str, lease: Arc<Lease>) -> Result<Attached, Error> {
         let mut locks: Box<[usize]> = Box::new([0; 4]);
         let range = locks.as_mut_ptr_range();
         let local = Local {
@@ -108,6 +120,8 @@ impl Vm {
             locks,
             waiting: Waiting::Nothing,
             waker: None,
+            lease: lease.clone(),
+            escaped: None,
             halting: None,
             handed_over: false,
             scratch: String::new(),
@@ -115,12 +129,10 @@ impl Vm {
         };
         let attachment = self.runtime.attach(name, local);
         let attachment = attachment.map_err(|error| Error::System(format!("cannot attach a thread: {error}")))?;
-        let attached = Attached { attachment, vm: self.this.clone() };
+        let attached = Attached { attachment, vm: self.this.clone(), visits: Cell::new(0), made_at: stack_address() };
         self.threads.add_attached(attached.handle());
-        if self.halt.lock().is_some() {
-            attached.handle().request(INTERRUPT);
-        }
         attached.run(self, |cx| {
+            cx.hold_lease(lease);
             cx.local().data.closures = cx.version().closures.as_ptr();
             cx.make_spare_error();
         });
@@ -133,7 +145,7 @@ impl Vm {
 
 impl Attached {
     /// Runs `work` as a thread that stops wait for. `vm` is the engine that this is attached to.
-    #[inline]
+    #[inline(always)]
     pub fn run<R>(&self, vm: &Vm, work: impl FnOnce(&mut Cx) -> R) -> R {
         assert!(std::ptr::eq(vm, self.vm.as_ptr()), "the thread is attached to another engine");
         // SAFETY: the thread is running, and `vm` is borrowed for as long. Any outer `Cx` is in a call that may stop.
@@ -237,6 +249,12 @@ impl<'a> Cx<'a> {
         self.get_optional(rooted).expect("the root is not null")
     }
 
+    /// The reference or null that [`Rooted::to_word`] stands for.
+    #[inline]
+    pub fn rooted_word(&self, root: u64) -> u64 {
+        self.local_ref().handles[root as usize] as u64
+    }
+
     /// Drops whatever `work` roots.
     #[inline]
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
@@ -271,7 +289,10 @@ impl<'a> Cx<'a> {
         if requests & INTERRUPT != 0 {
             // Cleared first: a halt that is set after the look below requests it again.
             self.thread.clear_requests(INTERRUPT);
-            let halt = self.vm.halt.lock().clone();
+            let halt = {
+                let _every_thread_has_been_asked = self.vm.lease.lock();
+                self.local_ref().lease.ended().cloned()
+            };
             if let Some(halt) = halt {
                 // Whatever a host function does with the error, the script's next poll ends it again.
                 self.thread.handle().request(INTERRUPT);
@@ -279,6 +300,14 @@ impl<'a> Cx<'a> {
             }
         }
         Ok(())
+    }
+
+    /// No safepoint.
+    pub fn hold_lease(&mut self, lease: Arc<Lease>) {
+        if lease.ended().is_some() {
+            self.thread.handle().request(INTERRUPT);
+        }
+        self.local().lease = lease;
     }
 
     /// Starts an unwind that no script can catch. No safepoint.

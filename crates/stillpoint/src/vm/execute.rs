@@ -28,19 +28,44 @@ impl Cx<'_> {
     ///
     /// # Safety
     /// The arguments have the types of the function's parameters.
-    #[inline]
     pub unsafe fn call_function(&mut self, callee: FuncId, args: &[u64]) -> Result<Results, Thrown> {
+        self.finish_call(|cx| cx.start_call(callee, args))
+    }
+
+    /// The same, without copying the arguments, which follow a spare word.
+    ///
+    /// # Safety
+    /// As for [`Self::call_function`].
+    #[inline(always)]
+    pub unsafe fn call_in_place(&mut self, callee: FuncId, words: &mut [u64]) -> Result<Results, Thrown> {
+        let entry = &self.version().compiled[callee];
+        let adapter = entry.adapter.load(Acquire);
+        if adapter == 0 || self.thread.is_out_of_stack() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.call_function(callee, &words[1..]) };
+        }
+        words[0] = entry.code.load(Acquire) as u64;
+        self.finish_call(|cx| cx.enter(adapter, words))
+    }
+
+    #[inline(always)]
+    fn finish_call(&mut self, start: impl FnOnce(&mut Self) -> Result<Called, Thrown>) -> Result<Results, Thrown> {
         let local = self.local();
         let (base, locks) = (local.stack.frames().len(), local.held_locks().len());
-        match self.start_call(callee, args) {
+        match start(self) {
             Ok(Called::Returned(results)) => Ok(results),
-            start => stillpoint_interp::run(self, base, start).inspect_err(|Thrown| {
-                // An error that cannot be caught runs none of the script's own releases.
-                while self.local().held_locks().len() > locks {
-                    self.unlock();
-                }
-            }),
+            start => self.interpret(base, locks, start),
         }
+    }
+
+    #[cold]
+    fn interpret(&mut self, base: usize, locks: usize, start: Result<Called, Thrown>) -> Result<Results, Thrown> {
+        stillpoint_interp::run(self, base, start).inspect_err(|Thrown| {
+            // An error that cannot be caught runs none of the script's own releases.
+            while self.local().held_locks().len() > locks {
+                self.unlock();
+            }
+        })
     }
 
     #[inline]

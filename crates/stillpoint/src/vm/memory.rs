@@ -75,7 +75,7 @@ impl Vm {
             && (self.config.observer.is_some() || !dead.is_empty() || code.is_some())
         {
             stillpoint_runtime::safe_region(|| {
-                drop(dead);
+                dead.into_iter().for_each(|resource| _ = self.call_back(|| drop(resource)));
                 if let Some(report) = report {
                     self.emit(|| Event::Collection(report));
                 }

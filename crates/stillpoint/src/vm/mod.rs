@@ -13,8 +13,10 @@ pub mod context;
 mod deopt;
 mod execute;
 mod glance;
+mod guests;
 mod helpers;
 pub mod inspect;
+pub mod lease;
 mod locks;
 mod memory;
 mod monitor;
@@ -44,15 +46,17 @@ use crate::config::{Config, Poll};
 use crate::script::Script;
 use crate::{Error, Event};
 use code::CodeCache;
-use context::{INTERRUPT, Local};
+use context::Local;
+use lease::Lease;
 use output::Output;
 use roots::{GlobalRoot, Resources, RootTable};
 use version::Version;
 
-/// Why every thread of a script is to end.
+/// Why threads are to leave the script.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Halt {
     Interrupted,
+    DeadlineExceeded,
     Exit(i32),
     /// The system refused something that the script cannot go on without.
     Failed(String),
@@ -62,6 +66,7 @@ impl From<Halt> for Error {
     fn from(halt: Halt) -> Self {
         match halt {
             Halt::Interrupted => Self::Interrupted,
+            Halt::DeadlineExceeded => Self::DeadlineExceeded,
             Halt::Exit(status) => Self::Exit(status),
             Halt::Failed(message) => Self::System(message),
         }
@@ -93,10 +98,15 @@ pub struct Vm {
     pub hash_seed: u64,
     /// The addresses of the strings of one ASCII character, which are never allocated again.
     characters: OnceLock<[usize; 128]>,
-    /// Set while the script's threads are to end.
-    pub halt: Mutex<Option<Halt>>,
-    /// Goes with `halt`. Notified when it is set, and when a thread ends.
+    /// What a halt ends.
+    pub lease: Mutex<Arc<Lease>>,
+    /// Goes with `lease`. Notified when any lease ends, and when a thread ends.
     pub progress: Condvar,
+    deadlines: lease::Deadlines,
+    guests: guests::Guests,
+    /// Set once the engine is dropped, after which no call begins.
+    is_closed: AtomicBool,
+    pub process: guests::Process,
     pub this: Weak<Vm>,
 }
 
@@ -143,7 +153,11 @@ impl Vm {
             sampling: profile::Sampling::default(),
             glancing: Mutex::new(()),
             hash_seed: fastrand::u64(..),
-            halt: Mutex::new(None),
+            lease: Mutex::default(),
+            deadlines: lease::Deadlines::default(),
+            guests: guests::Guests::default(),
+            is_closed: AtomicBool::new(false),
+            process: guests::Process::default(),
             progress: Condvar::new(),
             this: this.clone(),
             config,
@@ -162,14 +176,12 @@ impl Vm {
     /// Tells the observer, if there is one. It may block, so a running thread uses [`context::Cx::emit`].
     pub fn emit(&self, event: impl FnOnce() -> Event) {
         if let Some(observer) = &self.config.observer {
-            observer.observe(&event());
+            self.call_back(|| observer.observe(&event()));
         }
     }
 
-    /// Makes every thread leave the script, by an error that it cannot catch. The first reason given stands.
-    pub fn halt(&self, reason: Halt) {
-        self.halt.lock().get_or_insert(reason);
-        self.progress.notify_all();
-        self.threads.for_each_attached(|thread| thread.request(INTERRUPT));
+    /// Whether no thread has attached yet. The first makes the spare error.
+    pub fn is_unused(&self) -> bool {
+        self.spare_error.get().is_none()
     }
 }

@@ -123,6 +123,14 @@ impl Monitor {
         }
     }
 
+    /// For an interrupted waiter, which may have been given a notification that it will not act on.
+    fn pass_on_notification(&self, condition: usize) {
+        if let Some(next) = self.queues.lock().conditions[condition].pop_front() {
+            next.is_woken.store(true, Release);
+            next.thread.unpark();
+        }
+    }
+
     /// Takes an interrupted thread out of the queues, and passes on a wake-up that it may have been given.
     fn withdraw(&self, waker: &Arc<Waker>) {
         let Queues { entry, conditions } = &mut *self.queues.lock();
@@ -159,8 +167,9 @@ impl Cx<'_> {
                     .take_while(|_| !waker.is_woken.load(Relaxed))
                     .for_each(|_| std::hint::spin_loop());
             });
-            cx.await_wake(monitor, &waker, Waiting::Condition(index))?;
-            cx.while_waiting(Waiting::Lock(index), |cx| cx.acquire(monitor, index, AWAITED, count))
+            cx.await_wake(monitor, &waker, Waiting::Condition(index))
+                .and_then(|()| cx.while_waiting(Waiting::Lock(index), |cx| cx.acquire(monitor, index, AWAITED, count)))
+                .inspect_err(|Thrown| monitor.pass_on_notification(condition))
         })
     }
 

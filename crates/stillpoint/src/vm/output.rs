@@ -6,13 +6,17 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use stillpoint_interp::Thrown;
 
 use super::context::{Cx, Rooted};
 use super::text::QUICK_COPY_BYTES;
+use super::threads::PATIENCE;
 use super::{Halt, Vm};
+use crate::Error;
 use crate::config::{Config, Sink};
 
 /// The capacity of a pipe.
@@ -22,8 +26,8 @@ pub struct Output {
     buffer: Mutex<Vec<u8>>,
     /// Whether the buffer may hold something.
     is_dirty: AtomicBool,
-    /// A terminal sees each text at once.
-    is_buffered: bool,
+    /// Only while [`Vm::buffering_output`].
+    is_buffered: AtomicBool,
     stdout: Sink,
     stderr: Sink,
 }
@@ -33,21 +37,20 @@ impl Output {
         Self {
             buffer: Mutex::default(),
             is_dirty: AtomicBool::new(false),
-            is_buffered: !(matches!(config.stdout, Sink::Inherit) && io::stdout().is_terminal()),
+            is_buffered: AtomicBool::new(false),
             stdout: config.stdout.clone(),
             stderr: config.stderr.clone(),
         }
     }
 
-    #[inline]
-    pub fn is_dirty(&self) -> bool {
+    fn is_dirty(&self) -> bool {
         self.is_dirty.load(Relaxed)
     }
 
     /// Whether there was room.
     #[inline]
     fn append(&self, buffer: &mut Vec<u8>, text: &str, end: &str) -> bool {
-        let fits = self.is_buffered && buffer.len() + text.len() < BUFFER_BYTES;
+        let fits = self.is_buffered.load(Relaxed) && buffer.len() + text.len() < BUFFER_BYTES;
         if fits {
             buffer.extend_from_slice(text.as_bytes());
             buffer.extend_from_slice(end.as_bytes());
@@ -55,40 +58,78 @@ impl Output {
         }
         fits
     }
+}
+
+impl Vm {
+    /// Gathers what is printed during `work`, which flushes now and then, and writes the rest at its end. A terminal
+    /// sees each text at once, and so does a host whose own functions may print in between. Not for a running thread.
+    pub fn buffering_output(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+        let output = &self.output;
+        let is_terminal = matches!(output.stdout, Sink::Inherit) && io::stdout().is_terminal();
+        output.is_buffered.store(!is_terminal && self.config.host.is_empty(), Relaxed);
+        let outcome = work();
+        output.is_buffered.store(false, Relaxed);
+        if matches!(outcome, Err(Error::Interrupted | Error::DeadlineExceeded)) {
+            self.flush_aside(PATIENCE);
+        } else if let Err(Halt::Failed(message)) = self.flush() {
+            return Err(Error::System(message));
+        }
+        outcome
+    }
+
+    fn flush(&self) -> Result<(), Halt> {
+        self.drain(&mut self.output.buffer.lock(), "", "")
+    }
+
+    /// Starts to write what the script has printed, unless a write is under way.
+    pub fn start_flush(&self) {
+        if !self.output.buffer.is_locked() {
+            self.flush_aside(Duration::ZERO);
+        }
+    }
+
+    /// Flushes on another thread, so that a reader that has stalled cannot keep the host from ending the script.
+    fn flush_aside(&self, patience: Duration) {
+        if self.output.is_dirty() {
+            let (vm, (done, is_done)) = (self.this.clone(), mpsc::channel::<()>());
+            let flush = move || drop((vm.upgrade().map(|vm| vm.flush()), done));
+            match std::thread::Builder::new().name("output".into()).spawn(flush) {
+                Ok(_) => _ = is_done.recv_timeout(patience),
+                Err(_) => self.flush_if_idle(),
+            }
+        }
+    }
+
+    /// Writes what the script has printed, unless another thread is in the middle of a write.
+    pub fn flush_if_idle(&self) {
+        if let Some(mut buffer) = self.output.is_dirty().then(|| self.output.buffer.try_lock()).flatten() {
+            _ = self.drain(&mut buffer, "", "");
+        }
+    }
 
     /// Writes what is buffered, and then `text` and `end`.
-    fn drain(&self, buffer: &mut Vec<u8>, text: &str, end: &str) -> io::Result<()> {
+    fn drain(&self, buffer: &mut Vec<u8>, text: &str, end: &str) -> Result<(), Halt> {
         let is_long = text.len() >= BUFFER_BYTES;
         if !is_long {
             buffer.extend_from_slice(text.as_bytes());
             buffer.extend_from_slice(end.as_bytes());
         }
         let parts: &[&[u8]] = if is_long { &[buffer, text.as_bytes(), end.as_bytes()] } else { &[buffer] };
-        let written = write(&self.stdout, io::stdout(), parts);
+        let written =
+            if buffer.is_empty() && !is_long { Ok(()) } else { self.write(&self.output.stdout, io::stdout(), parts) };
         buffer.clear();
-        self.is_dirty.store(false, Relaxed);
-        written
-    }
-}
-
-fn write(sink: &Sink, mut inherited: impl Write, parts: &[&[u8]]) -> io::Result<()> {
-    let write_to = |to: &mut dyn Write| parts.iter().try_for_each(|part| to.write_all(part)).and_then(|()| to.flush());
-    match sink {
-        Sink::Inherit => write_to(&mut inherited),
-        Sink::Writer(writer) => write_to(&mut *writer.lock()),
-    }
-}
-
-impl Vm {
-    /// Writes what the script has printed. Not for a running thread.
-    pub fn flush(&self) -> Result<(), Halt> {
-        self.check_write(self.output.drain(&mut self.output.buffer.lock(), "", ""))
+        self.output.is_dirty.store(false, Relaxed);
+        self.check_write(written)
     }
 
-    /// The same, unless another thread is in the middle of a write.
-    pub fn flush_if_idle(&self) {
-        if let Some(mut buffer) = self.output.is_dirty().then(|| self.output.buffer.try_lock()).flatten() {
-            _ = self.check_write(self.output.drain(&mut buffer, "", ""));
+    fn write(&self, sink: &Sink, mut inherited: impl Write, parts: &[&[u8]]) -> io::Result<()> {
+        let write_to =
+            |to: &mut dyn Write| parts.iter().try_for_each(|part| to.write_all(part)).and_then(|()| to.flush());
+        match sink {
+            Sink::Inherit => write_to(&mut inherited),
+            Sink::Writer(writer) => {
+                self.call_back(|| write_to(&mut *writer.lock())).unwrap_or_else(|| Err(io::Error::other("it panicked")))
+            }
         }
     }
 
@@ -112,8 +153,10 @@ impl Cx<'_> {
             return Ok(());
         }
         let written = self.with_texts_blocking([string], |[text]| {
-            let buffer = &mut *output.buffer.lock();
-            if output.append(buffer, text, end) { Ok(()) } else { vm.check_write(output.drain(buffer, text, end)) }
+            vm.threads.in_system(|| {
+                let buffer = &mut *output.buffer.lock();
+                if output.append(buffer, text, end) { Ok(()) } else { vm.drain(buffer, text, end) }
+            })
         });
         written.map_err(|halt| self.abandon(halt))
     }
@@ -122,11 +165,13 @@ impl Cx<'_> {
     pub fn print_error(&mut self, string: Rooted) -> Result<(), Thrown> {
         let vm = self.vm;
         let written = self.with_texts_blocking([string], |[text]| {
-            let buffer = &mut *vm.output.buffer.lock();
-            let flushed = if buffer.is_empty() { Ok(()) } else { vm.output.drain(buffer, "", "") };
-            // There is nowhere left to report that standard error has failed.
-            _ = write(&vm.output.stderr, io::stderr().lock(), &[[text, "\n"].concat().as_bytes()]);
-            vm.check_write(flushed)
+            vm.threads.in_system(|| {
+                let buffer = &mut *vm.output.buffer.lock();
+                let flushed = vm.drain(buffer, "", "");
+                // There is nowhere left to report that standard error has failed.
+                _ = vm.write(&vm.output.stderr, io::stderr().lock(), &[[text, "\n"].concat().as_bytes()]);
+                flushed
+            })
         });
         written.map_err(|halt| self.abandon(halt))
     }

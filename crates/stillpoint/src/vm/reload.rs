@@ -49,7 +49,7 @@ impl Vm {
                 (self.leave_old_code(world), world.cleanup("flush-code", |world| self.take_unreachable_code(world)))
             });
             self.free_code(unreachable);
-            while runs_on && self.halt.lock().is_none() {
+            while runs_on && self.lease.lock().ended().is_none() {
                 std::thread::sleep(PATIENCE);
                 runs_on = self.runtime.stop_the_world("deoptimize", |world| self.leave_old_code(world));
             }

@@ -11,10 +11,11 @@ use stillpoint_interp::Thrown;
 use stillpoint_lang::mir::LayoutId;
 
 use super::context::Cx;
+use super::guests::Process;
 
 /// The collector holds the lock for a whole collection.
 #[derive(Default)]
-pub struct RootTable(pub(super) Mutex<Slab<usize>>);
+pub struct RootTable(pub(super) Mutex<Slab<usize>>, Process);
 
 /// Keeps an object alive. Any thread may drop it, also after the engine has gone.
 pub struct GlobalRoot {
@@ -35,7 +36,9 @@ impl GlobalRoot {
 
 impl Drop for GlobalRoot {
     fn drop(&mut self) {
-        self.table.0.lock().remove(self.key);
+        if self.table.1.is_current() {
+            self.table.0.lock().remove(self.key);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -12,12 +13,16 @@ use stillpoint_lang::mir::{FuncId, LayoutId};
 use stillpoint_runtime::ThreadHandle;
 
 use super::context::{Cx, Local, Waiting};
+use super::lease::Lease;
 use super::roots::GlobalRoot;
 use super::{Halt, Vm};
 use crate::ScriptError;
 
 /// What a thread's stack has beyond the script's share, for the engine, signals and the frames of leaf functions.
 const STACK_RESERVE: usize = 512 << 10;
+
+/// How long the host waits for a read or a write of a script that it has stopped.
+pub const PATIENCE: Duration = Duration::from_millis(200);
 
 /// What a thread runs.
 pub enum Body {
@@ -67,6 +72,8 @@ pub struct Threads {
     alive: AtomicUsize,
     /// How many threads are parked with no deadline.
     waiting: AtomicUsize,
+    /// How many are in a read or a write that nothing can interrupt.
+    in_system: AtomicUsize,
     /// Those that ended with an error that nobody has joined, by address, with the order of their start.
     unjoined: Mutex<FxHashMap<usize, (usize, Arc<ScriptThread>)>>,
 }
@@ -94,6 +101,14 @@ impl Threads {
         self.waiting.fetch_sub(1, Relaxed);
     }
 
+    /// Runs a read or a write that may never end, such as that of a pipe.
+    pub fn in_system<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.in_system.fetch_add(1, Relaxed);
+        let result = work();
+        self.in_system.fetch_sub(1, Relaxed);
+        result
+    }
+
     pub fn waiting_for_others(&self) -> usize {
         self.waiting.load(Relaxed)
     }
@@ -114,7 +129,7 @@ impl Threads {
 
 impl Vm {
     /// Starts a thread, or says why not. Not for a running thread.
-    pub fn start_thread(&self, name: Option<&str>, body: Body) -> Result<Arc<ScriptThread>, String> {
+    pub fn start_thread(&self, name: Option<&str>, body: Body, lease: Arc<Lease>) -> Result<Arc<ScriptThread>, String> {
         let number = self.threads.started.fetch_add(1, Relaxed);
         let thread = Arc::new(ScriptThread {
             name: name.map_or_else(|| format!("thread-{number}").into(), Arc::from),
@@ -131,18 +146,20 @@ impl Vm {
             let (vm, own) = (self.this.upgrade().expect("the engine is in use"), thread.clone());
             let stack_size = self.config.stack_size.saturating_add(STACK_RESERVE);
             let builder = std::thread::Builder::new().name(thread.name.replace('\0', " ")).stack_size(stack_size);
-            let spawned = builder.spawn(move || vm.run_thread(&own, number, body));
+            let spawned = builder.spawn(move || vm.run_thread(&own, number, body, lease));
             spawned.map_err(|error| format!("out of memory: cannot start a thread: {error}"))
         };
         started.map(|_| thread).inspect_err(|_| self.count_out())
     }
 
-    fn run_thread(&self, thread: &Arc<ScriptThread>, number: usize, body: Body) {
-        let attached = self.attach(&thread.name);
+    fn run_thread(&self, thread: &Arc<ScriptThread>, number: usize, body: Body, lease: Arc<Lease>) {
+        let attached = self.attach(&thread.name, lease);
         thread.attached.get_or_init(|| attached.as_ref().ok().map(|attached| attached.handle().clone()));
         let is_main = matches!(body, Body::Main(_));
         let failure = match &attached {
-            Ok(attached) => attached.run(self, |cx| cx.run_body(body).err().map(|Thrown| cx.take_failure())),
+            Ok(attached) => self.as_own_thread(attached, || {
+                attached.run(self, |cx| cx.run_body(body).err().map(|Thrown| cx.take_failure()))
+            }),
             Err(error) => Some(Failure::Halt(Halt::Failed(error.to_string()))),
         };
         if let Some(failure) = failure {
@@ -167,6 +184,14 @@ impl Vm {
         self.count_out();
     }
 
+    /// Waits for the threads of a halted script to end, but not for long where only reads and writes hold them up.
+    pub fn await_threads(&self) {
+        let threads = &self.threads;
+        while self.progress.wait_while_for(&mut self.lease.lock(), |_| threads.alive() > 0, PATIENCE).timed_out()
+            && threads.alive() > threads.in_system.load(Relaxed)
+        {}
+    }
+
     fn count_out(&self) {
         if self.threads.alive.fetch_sub(1, Release) == 1 {
             self.announce_progress();
@@ -174,7 +199,7 @@ impl Vm {
     }
 
     fn announce_progress(&self) {
-        let _waiter_is_asleep_or_yet_to_look = self.halt.lock();
+        let _waiter_is_asleep_or_yet_to_look = self.lease.lock();
         self.progress.notify_all();
     }
 }

@@ -160,10 +160,20 @@ impl Cx<'_> {
     pub fn take_error(&mut self) -> Error {
         match self.take_thrown() {
             Ok(error) => self.scope(|cx| {
-                let error = cx.root(error);
-                cx.describe_error(error).into()
+                let (object, error) = (GlobalRoot::new(cx, error), cx.root(error));
+                let described = cx.describe_error(error);
+                cx.local().escaped = Some((object, described.clone()).into());
+                described.into()
             }),
             Err(halt) => halt.into(),
+        }
+    }
+
+    /// Raises an error that a host function passes on. It keeps its trace if [`Self::take_error`] gave it last.
+    pub fn throw_again(&mut self, error: &ScriptError) -> Thrown {
+        match self.local().escaped.take().filter(|escaped| escaped.1 == *error) {
+            Some(escaped) => self.throw_made(escaped.0.get(self)),
+            None => self.throw(&error.message),
         }
     }
 }

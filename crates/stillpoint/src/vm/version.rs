@@ -1,6 +1,7 @@
 //! One version of the script, with the objects, natives and code that its ids stand for.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use index_vec::IndexVec;
@@ -19,6 +20,12 @@ pub struct Entry {
     pub code: AtomicUsize,
     /// Zero until Rust first calls the function.
     pub adapter: AtomicUsize,
+}
+
+impl Entry {
+    pub fn has_adapter(&self) -> bool {
+        self.adapter.load(Relaxed) != 0
+    }
 }
 
 pub struct Version {
@@ -50,7 +57,9 @@ impl Version {
             Static::Empty(layout) => heap.immortal(layout.raw(), &[]).address(),
         }));
         let mut natives = previous.map_or_else(IndexVec::new, |previous| previous.natives.clone());
-        natives.extend(program.natives.iter().skip(natives.len()).map(|native| Arc::new(natives::resolve(native))));
+        natives.extend(
+            program.natives.iter().skip(natives.len()).map(|native| Arc::new(natives::resolve(native, &script))),
+        );
         Ok(Self {
             generation: previous.map_or(0, |previous| previous.generation + 1),
             statics,
