@@ -24,14 +24,15 @@ enum Part {
 pub fn concat(cx: &mut Cx, args: Args) -> Outcome {
     let mut parts = SmallVec::<[Part; 8]>::new();
     let mut length = 0usize;
-    cx.local().scratch.clear();
+    // Taken, because host code that runs during a safepoint may call back in.
+    let mut scratch = std::mem::take(&mut cx.local().scratch);
+    scratch.clear();
     for (index, ty) in args.types.iter().enumerate() {
         if *ty == Ty::Ref {
             length += cx.text(args.object(index)).len();
             parts.push(Part::String(args.object(index)));
             continue;
         }
-        let scratch = &mut cx.local().scratch;
         let start = scratch.len();
         match ty {
             Ty::Int => scratch.push_str(itoa::Buffer::new().format(args.int(index))),
@@ -54,11 +55,12 @@ pub fn concat(cx: &mut Cx, args: Args) -> Outcome {
             Part::Printed(range) => {
                 let end = at + range.len();
                 // SAFETY: the result is rooted, and no other thread has seen it.
-                (unsafe { cx.get(result).bytes_mut() })[at..end].copy_from_slice(cx.local().scratch[range].as_bytes());
+                (unsafe { cx.get(result).bytes_mut() })[at..end].copy_from_slice(scratch[range].as_bytes());
                 end
             }
         };
     }
+    cx.local().scratch = scratch;
     give(cx.get(result))
 }
 

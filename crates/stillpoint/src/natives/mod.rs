@@ -3,6 +3,7 @@
 mod arrays;
 mod concat;
 mod io;
+mod rewrite;
 mod short;
 mod strings;
 mod threads;
@@ -154,16 +155,16 @@ pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
         "_concat" => concat::concat,
         "_str_join" => concat::join,
         "_float_fixed" => strings::float_fixed,
-        "_quote" => |cx, args| strings::convert(cx, args, |text| format!("{text:?}")),
-        "_str_upper" => |cx, args| strings::convert(cx, args, str::to_uppercase),
-        "_str_lower" => |cx, args| strings::convert(cx, args, str::to_lowercase),
+        "_quote" => rewrite::quote,
+        "_str_upper" => rewrite::upper,
+        "_str_lower" => rewrite::lower,
         "_str_slice" => strings::slice,
         "_str_find" => strings::find,
         "_str_split" => strings::split,
         "_str_lines" => strings::lines,
         "_str_chars" => strings::chars,
         "_str_trim" => strings::trim,
-        "_str_replace" => strings::replace,
+        "_str_replace" => rewrite::replace,
         "_str_repeat" => strings::repeat,
         "_str_to_int" => |cx, args| give_optional(cx.with_texts([args.object(0)], |[text]| text.parse::<i64>().ok())),
         "_str_to_float" => |cx, args| give_optional(cx.with_texts([args.object(0)], |[text]| text.parse::<f64>().ok())),

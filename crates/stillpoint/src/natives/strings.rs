@@ -10,11 +10,6 @@ use crate::vm::context::{Cx, Rooted};
 /// Where the parts of a string are. A typical line's need no allocation.
 type Ranges = SmallVec<[Range<usize>; 8]>;
 
-pub fn convert(cx: &mut Cx, args: Args, convert: fn(&str) -> String) -> Outcome {
-    let converted = cx.with_texts([args.object(0)], |[text]| convert(text));
-    give(cx.new_string_from(converted)?)
-}
-
 pub fn float_fixed(cx: &mut Cx, args: Args) -> Outcome {
     let (value, decimals) = (args.float(0), usize::from(args.int(1) as u16));
     // Exact digits of a huge value, or many of them, take long.
@@ -82,17 +77,6 @@ pub fn chars(cx: &mut Cx, args: Args) -> Outcome {
     })?)
 }
 
-pub fn replace(cx: &mut Cx, args: Args) -> Outcome {
-    let most = cx.vm.heap.max_bytes();
-    let replaced = cx.with_texts([0, 1, 2].map(|index| args.object(index)), |[text, from, to]| {
-        let could_exceed = (text.len() + 1).saturating_mul(to.len()) > most;
-        let exceeds = || text.matches(from).count().saturating_mul(to.len()) > most;
-        (!(could_exceed && exceeds())).then(|| text.replace(from, to))
-    });
-    let replaced = replaced.ok_or_else(|| cx.throw_out_of_memory())?;
-    give(cx.new_string_from(replaced)?)
-}
-
 pub fn repeat(cx: &mut Cx, args: Args) -> Outcome {
     let (string, count) = (args.object(0), args.int(1));
     let count = usize::try_from(count).map_err(|_| cx.throw(&format!("negative length: {count}")))?;
@@ -128,7 +112,11 @@ fn range_of(text: &str, part: &str) -> Range<usize> {
 }
 
 fn ranges<'a>(text: &str, parts: impl Iterator<Item = &'a str>, most: usize) -> Option<Ranges> {
-    let ranges: Ranges = parts.take(most).map(|part| range_of(text, part)).collect();
+    let mut ranges = Ranges::new();
+    for part in parts.take(most) {
+        ranges.try_reserve(1).ok()?;
+        ranges.push(range_of(text, part));
+    }
     (ranges.len() < most).then_some(ranges)
 }
 
