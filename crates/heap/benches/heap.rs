@@ -92,7 +92,7 @@ fn full_pauses(criterion: &mut Criterion) {
             group.throughput(Throughput::Bytes((live_mib * MIB) as u64));
             group.bench_function(BenchmarkId::new(crew, format!("{live_mib} MiB")), |bencher| {
                 let vm = vm.get_or_insert_with(|| vm_with_old(live_mib * MIB, workers));
-                // Replacing the lowest tree makes every other one move.
+                // Replacing the oldest tree makes the others move.
                 let mut pause = || {
                     vm.world.stack.remove(0);
                     vm.push_tree(14);

@@ -77,7 +77,7 @@ impl Request {
         Self { kind: Kind::Young, cause: Cause::Explicit, collections: None }
     }
 
-    /// An explicit full collection, which leaves no dead object and gives back all the memory that it can.
+    /// An explicit full collection, which frees every dead object and gives back all the memory that it can.
     pub fn full() -> Self {
         Self { kind: Kind::Full, cause: Cause::Explicit, collections: None }
     }

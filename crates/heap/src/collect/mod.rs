@@ -35,6 +35,10 @@ use crate::{Cause, Heap, Kind, Report, Request, Roots};
 
 /// A full collection may leave this fraction of the live bytes dead, to avoid moving what lies below them.
 const LIVE_PER_DEAD: usize = 32;
+/// Where space matters more, it may still leave this many bytes for each [`THOROUGH_LIVE_BYTES`], so that one dead
+/// object at the bottom does not move gigabytes.
+const THOROUGH_DEAD_BYTES: usize = 64 << 10;
+const THOROUGH_LIVE_BYTES: usize = 64 << 20;
 
 struct Collection<'a> {
     heap: &'a Heap,
@@ -255,7 +259,8 @@ impl Collection<'_> {
         }
         let is_routine = matches!(self.report.cause, Cause::Allocation | Cause::Stress);
         let has_room = self.committed_bytes() + self.demand.large_bytes < self.limit() / 4 * 3;
-        Target::Bottom { dead_bytes: if is_routine && has_room { live_bytes / LIVE_PER_DEAD } else { 0 } }
+        let thorough = live_bytes / THOROUGH_LIVE_BYTES * THOROUGH_DEAD_BYTES;
+        Target::Bottom { dead_bytes: if is_routine && has_room { live_bytes / LIVE_PER_DEAD } else { thorough } }
     }
 }
 
