@@ -35,6 +35,7 @@ pub mod version;
 pub mod words;
 
 use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
