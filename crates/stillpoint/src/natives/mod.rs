@@ -187,15 +187,27 @@ pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
         "_thread_handshake" => threads::handshake,
         "_thread_stack" => threads::stack,
         "_wait" => |cx, args| give(cx.wait(args.object(0), args.int(1) as usize)?),
-        "_notify" => |cx, args| { cx.notify(args.object(0), args.int(1) as usize, args.bool(2)); give(()) }
+        "_notify" => |cx, args| {
+            cx.notify(args.object(0), args.int(1) as usize, args.bool(2));
+            give(())
+        },
         "_vm_safepoint" => threads::safepoint,
-        "_vm_gc" => |cx, _| { cx.vm.collect_all(); give(()) }
+        "_vm_gc" => |cx, _| {
+            cx.vm.collect_all();
+            give(())
+        },
         "_vm_heap_used" => |cx, _| give(cx.vm.heap.used_bytes() as i64),
         "_vm_dump_threads" => threads::dump,
         "_vm_deadlocks" => threads::deadlocks,
         "_vm_reload" => threads::reload,
-        "_vm_deoptimize" => |cx, _| { cx.vm.deoptimize(); give(()) }
-        "_vm_flush_code" => |cx, _| { cx.vm.flush_code(); give(()) }
+        "_vm_deoptimize" => |cx, _| {
+            cx.vm.deoptimize();
+            give(())
+        },
+        "_vm_flush_code" => |cx, _| {
+            cx.vm.flush_code();
+            give(())
+        },
         name => panic!("the prelude declares `{name}`, which the engine does not have"),
     };
     Native { declared: declared.clone(), body: Body::Prelude(function), quick_path: short::quick_path(&declared.name) }
