@@ -81,7 +81,7 @@ impl Heap {
     pub fn new(options: Options) -> Result<Self, OutOfMemory> {
         let policy = Policy::new(&options);
         let mut young = YoungSpace::new(policy.eden_capacity()).ok_or(OutOfMemory)?;
-        let old = OldSpace::new(policy.first_old_capacity()).ok_or(OutOfMemory)?;
+        let old = OldSpace::new(policy.least_old_spare()).ok_or(OutOfMemory)?;
         let stressor = Stressor::new(options.stress);
         let eden = young.open_eden(0, if stressor.is_some() { 0 } else { policy.eden_bytes() });
         let state = State {

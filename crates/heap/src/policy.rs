@@ -189,22 +189,28 @@ impl Policy {
         self.demand.max(self.min_bytes / 4).max(MIN_EDEN_BYTES).next_power_of_two().min(self.max_eden_bytes())
     }
 
-    /// The addresses to reserve for eden.
+    /// The addresses to reserve for eden. Most heaps never need many, and the rest should seldom have to ask again.
     pub fn eden_capacity(&self) -> usize {
-        if self.saves_addresses { self.eden_bytes() } else { self.max_eden_bytes().next_power_of_two() }
+        let is_modest = self.saves_addresses || self.kept_eden_bytes() <= HUGE_PAGE;
+        if is_modest { self.eden_bytes() } else { self.max_eden_bytes().next_power_of_two() }
     }
 
-    /// The addresses to reserve for a new heap's old generation.
-    pub fn first_old_capacity(&self) -> usize {
-        let spare = if self.saves_addresses { 4 * MIB } else { 256 * MIB };
-        self.capped(2 * self.eden_bytes() + spare)
+    /// The spare addresses that the old generation needs to go on at all.
+    pub fn least_old_spare(&self) -> usize {
+        self.capped(3 * self.eden_bytes() + 3 * MIB)
     }
 
     /// The addresses that the old generation needs to reach the next full collection, and how many to ask for if it
     /// has fewer. Growing may move it, which costs a pass over every object.
     pub fn old_capacities(&self, large_bytes: usize) -> (usize, usize) {
-        let needed = self.growth_target.saturating_sub(large_bytes) + 2 * self.eden_capacity();
+        let eden_bytes = if self.saves_addresses { self.eden_bytes() } else { self.max_eden_bytes() };
+        let needed = self.growth_target.saturating_sub(large_bytes) + 3 * eden_bytes;
         (self.capped(needed), self.capped(if self.saves_addresses { needed } else { 8 * needed }))
+    }
+
+    /// Whether an old generation of this capacity holds back a program that allocates, when it need not.
+    pub fn has_outgrown(&self, old_capacity: usize, large_bytes: usize) -> bool {
+        !self.saves_addresses && old_capacity < self.old_capacities(large_bytes).0 / 2
     }
 
     fn capped(&self, capacity: usize) -> usize {
@@ -282,7 +288,7 @@ impl Policy {
             if std::mem::take(&mut self.is_probing) {
                 self.probing.failed(2);
             }
-            self.tenure_run = (2 * self.tenure_run).max(2 * MIN_EDEN_BYTES).min(MAX_TENURE_RUN_BYTES);
+            self.tenure_run = (2 * self.tenure_run).clamp(2 * MIN_EDEN_BYTES, MAX_TENURE_RUN_BYTES);
             self.bytes_to_tenure = self.tenure_run;
             return;
         }

@@ -59,8 +59,7 @@ fn a_hundred_heaps_live_together_in_little_memory() {
     let before = status("VmRSS");
     let vms: Vec<_> = (0..100).map(|_| busy_vm()).collect();
     assert!(vms.iter().all(|vm| vm.count_pairs(0) == 100));
-    // An emulator keeps a record for each page that is mapped, whether it is used or not.
-    assert!(status("VmRSS").saturating_sub(before) < 100 * 2 * MIB);
+    assert!(status("VmRSS").saturating_sub(before) < 100 * MIB / 2);
 }
 
 fn a_thousand_heaps_come_and_go_and_leave_nothing() {
@@ -73,8 +72,8 @@ fn a_thousand_heaps_come_and_go_and_leave_nothing() {
     let before = status("VmSize");
     (0..1_000).for_each(|_| drop(busy_vm()));
     (0..10).for_each(|_| with_helpers());
-    // The allocator may have made an arena for each helper.
-    assert!(status("VmSize").saturating_sub(before) < 300 * MIB);
+    // The allocator may have made an arena for each helper, and an emulator keeps a record of each page ever mapped.
+    assert!(status("VmSize").saturating_sub(before) < 512 * MIB);
 }
 
 fn memory_goes_back_when_the_data_dies() {

@@ -114,6 +114,9 @@ impl Collection<'_> {
             self.state.remembered = Remembered { objects: Vec::new(), is_incomplete: true };
         }
 
+        if self.outgrow_first_addresses() {
+            self.report.kind = Kind::Full;
+        }
         let eden = self.state.eden.used();
         let large_allocated = self.state.large.young.iter().map(|large| large.block.len()).sum::<usize>();
         self.state.policy.allocated(eden.len() + large_allocated);

@@ -30,6 +30,17 @@ impl Collection<'_> {
         self.state.policy.max_bytes().min(self.committed_bytes() + self.demand.large_bytes + addresses)
     }
 
+    /// A heap starts with few addresses. When it first fills eden it gets more, which costs nothing if nothing is old.
+    /// Returns whether that needs a full collection.
+    pub(super) fn outgrow_first_addresses(&mut self) -> bool {
+        let State { old, large, policy, eden, .. } = &mut *self.state;
+        if self.report.cause != Cause::Allocation || !policy.has_outgrown(old.span().len(), large.bytes()) {
+            return false;
+        }
+        let is_unused = old.used().is_empty() && !old.span().contains(eden.used().start);
+        !(is_unused && old.resize(policy.old_capacities(0).0))
+    }
+
     /// Tells the policy what is marked, and gets the addresses that the old generation will need.
     pub(super) fn grow_old(&mut self, small_bytes: usize) {
         let before = self.committed_bytes();
@@ -46,9 +57,11 @@ impl Collection<'_> {
 
         let State { old, young, eden, policy, .. } = &mut *self.state;
         let (mut needed, mut wanted) = policy.old_capacities(traced + untraced);
-        if self.trial.is_some() {
-            needed = needed.max(16 * old.used().len()).next_multiple_of(HUGE_PAGE);
-            wanted = wanted.max(needed);
+        if self.report.cause != Cause::Allocation {
+            // Nothing says that this heap will grow. Stress needs room for copies.
+            let objects = if self.trial.is_some() { 16 * old.used().len() } else { 2 * small_bytes };
+            needed = (objects + (traced + untraced) / 2 + policy.least_old_spare()).next_multiple_of(HUGE_PAGE);
+            wanted = if policy.saves_addresses() { needed } else { 2 * needed };
         }
         let capacity = old.span().len();
         let is_denied = self.report.cause == Cause::SystemLimit;
@@ -119,7 +132,7 @@ impl Collection<'_> {
     fn shrink_old(&mut self) {
         let old = &mut self.state.old;
         let least =
-            (old.used().end - old.span().start + self.state.policy.first_old_capacity()).next_multiple_of(HUGE_PAGE);
+            (old.used().end - old.span().start + self.state.policy.least_old_spare()).next_multiple_of(HUGE_PAGE);
         let needed = self.state.policy.old_capacities(self.state.large.bytes() + self.demand.large_bytes).0;
         let kept = match self.report.cause {
             Cause::SystemLimit => least,

@@ -105,6 +105,17 @@ fn old_garbage_is_found_even_if_nothing_more_is_promoted() {
 }
 
 #[test]
+fn a_heap_that_was_collected_while_small_still_grows() {
+    let mut vm = Vm::new(Options::default());
+    vm.push_list(10).unwrap();
+    vm.collect(Request::full());
+    vm.push_new(BYTES, 500 * MIB).unwrap();
+    vm.collect(Request::full());
+    vm.push_list(40 * MIB / PAIR_BYTES).unwrap();
+    assert!(vm.reports.iter().filter(|report| report.kind == Kind::Full).count() <= 4, "{:#?}", vm.reports);
+}
+
+#[test]
 fn the_minimum_puts_off_collections() {
     let mut vm = Vm::new(Options { min_bytes: Some(64 * MIB), ..Options::default() });
     vm.churn(15 * MIB);
