@@ -25,7 +25,7 @@ pub fn start(session: &'static Session, timeout: Option<Duration>) -> io::Result
     // A script must run even where another process has taken the name, or a sandbox allows no sockets.
     let listener = inquiry::listen().ok();
     let deadline = timeout.and_then(|limit| session.start.checked_add(limit));
-    let service = Service { session, stage: Stage::Running(timeout.unwrap_or_default()), deadline };
+    let service = Service { session, stage: Stage::Running(timeout.unwrap_or_default()), deadline, repeated: None };
     background("service", move || service.serve(&signals, listener.as_ref()))
 }
 
@@ -43,6 +43,8 @@ struct Service {
     session: &'static Session,
     stage: Stage,
     deadline: Option<Instant>,
+    /// A signal that came during the ending. It cuts the command's report short, but not before the deadline.
+    repeated: Option<c_int>,
 }
 
 impl Service {
@@ -71,7 +73,7 @@ impl Service {
             }
             Stage::Running(_) => self.end(Ending::Signal(signal), Some(signal)),
             // Supervisors often signal both a process and its group.
-            Stage::Ending(_) => {}
+            Stage::Ending(_) => self.repeated = Some(signal),
             Stage::Reporting => os::die_of(signal),
         }
     }
@@ -83,7 +85,10 @@ impl Service {
                 self.end(Ending::Timeout(limit, dump), None);
             }
             Stage::Ending(signal) if !self.session.is_over() => self.force(signal),
-            _ => self.stage = Stage::Reporting,
+            _ => match self.repeated {
+                Some(signal) => os::die_of(signal),
+                None => self.stage = Stage::Reporting,
+            },
         }
     }
 

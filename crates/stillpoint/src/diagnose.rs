@@ -48,7 +48,7 @@ impl Engine {
     }
 
     /// Takes a sample for each `interval` of processor time that a thread uses, while a thread of the host's calls
-    /// [`Profiler::tick`] in a loop. It uses SIGURG.
+    /// [`Profiler::round`] in a loop. It uses SIGURG.
     pub fn profiler(&self, interval: Duration) -> Profiler<'_> {
         Profiler::new(&self.vm, interval)
     }

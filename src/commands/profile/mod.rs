@@ -18,7 +18,7 @@ use crate::source_lines::SourceLines;
 use firefox::Firefox;
 use tally::Tally;
 
-/// Below the first, the samples would mostly measure their own signals. The second bounds the wait for the last tick.
+/// Below the first, the samples would mostly measure their own signals. The second bounds the wait for the last sample.
 const INTERVALS: [Duration; 2] = [Duration::from_micros(100), Duration::from_secs(1)];
 
 #[derive(Args)]
@@ -77,7 +77,7 @@ pub fn profile(profile: &Profile) -> Result<ExitCode, Error> {
 fn take_samples(session: &Session, profile: &Profile, mut keep: impl FnMut(&StackSample)) {
     let (mut profiler, mut count) = (session.engine().profiler(profile.interval), 0);
     while !session.is_over() {
-        let samples = profiler.tick();
+        let samples = profiler.round();
         samples.iter().for_each(&mut keep);
         count += samples.len();
         if profile.samples.is_some_and(|wanted| (count + profiler.pending()) as u64 >= wanted) {

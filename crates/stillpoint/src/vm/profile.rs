@@ -29,6 +29,9 @@ const MOST_FRAMES: usize = 256;
 const MOST_PENDING: usize = 1 << 14;
 /// How many intervals of processor time a thread may save up while the sampler is behind.
 const MOST_CREDIT: u32 = 4;
+/// Samples are handed out by the clock. If that followed each poll, the sampler would be busy just after polls, and miss
+/// the code there.
+const ROUND: Duration = Duration::from_millis(20);
 
 /// What a thread was doing in its innermost frame.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -185,14 +188,18 @@ impl Pending {
     }
 
     /// Whether the thread was taking a poll that the profiler had armed. A busy kernel likes to switch threads at that
-    /// fault, so such samples would bring back the bias towards polls.
-    fn is_overhead(&self, innermost: Option<&Physical>) -> bool {
+    /// fault, so such samples would bring back the bias towards polls. Only an earlier sample arms one.
+    fn is_overhead(&self, innermost: Option<&Physical>, is_first: bool) -> bool {
         let is_poll = |function: &LoadedFunction, return_address| {
             function.map.polls.iter().any(|poll| poll.safepoint == return_address)
         };
         match (&self.seen, innermost) {
             (Seen::At(Place { address, is_calling: true, .. }), _) => {
                 is_poll(address.function(), CodeOffset(address.offset().0 + 1))
+            }
+            (Seen::At(Place { address, .. }), _) if !is_first => {
+                let mut polls = address.function().map.polls.iter();
+                polls.any(|poll| [poll.offset, poll.slow_path].contains(&address.offset()))
             }
             (Seen::Elsewhere, Some(Physical::Compiled(frame))) => {
                 is_poll(frame.function, frame.safepoint.return_address)
@@ -262,8 +269,9 @@ impl Cx<'_> {
             true => pending.complete(thread, &stack, in_hand, is_partial),
             false => pending.complete(thread, &[], in_hand, true),
         };
-        let kept = pending.drain(..).chain(signalled).filter(|pending| !pending.is_overhead(stack.first()));
-        samples.complete.extend(kept.map(complete));
+        let all = pending.drain(..).chain(signalled).enumerate();
+        let kept = all.filter(|(index, pending)| !pending.is_overhead(stack.first(), *index == 0));
+        samples.complete.extend(kept.map(|(_, pending)| complete(pending)));
     }
 }
 
@@ -288,19 +296,13 @@ impl<'a> Profiler<'a> {
         Self { vm, interval, next: Instant::now(), accounts: FxHashMap::default() }
     }
 
-    /// Sleeps for about one interval, samples the busy threads, and gives the samples that have become complete.
-    pub fn tick(&mut self) -> Vec<StackSample> {
-        // A fixed rhythm could fall into step with the script's.
-        let wait = self.interval.mul_f64(0.5 + fastrand::f64());
-        std::thread::sleep(wait.saturating_sub(self.next.elapsed()));
-        self.next = (self.next + wait).max(Instant::now() - wait);
-
-        let mut threads = FxHashMap::default();
-        self.vm.threads.for_each_attached(|thread| _ = threads.insert(thread.id(), thread.clone()));
-        for (_, gone) in self.accounts.extract_if(|id, _| !threads.contains_key(id)) {
-            self.vm.sampling.samples.lock().forget(&gone.thread);
+    /// Samples the busy threads for about 20 ms, or for one interval if that is longer. Gives the samples that have become
+    /// complete.
+    pub fn round(&mut self) -> Vec<StackSample> {
+        let end = Instant::now() + ROUND;
+        while Instant::now() < end {
+            self.tick();
         }
-        threads.into_values().filter(|thread| !thread.is_parked()).for_each(|thread| self.sample(thread));
         self.hand_out()
     }
 
@@ -313,6 +315,20 @@ impl<'a> Profiler<'a> {
     pub fn finish(mut self) -> Vec<StackSample> {
         self.forget_all();
         self.hand_out()
+    }
+
+    fn tick(&mut self) {
+        // A fixed rhythm could fall into step with the script's.
+        let wait = self.interval.mul_f64(0.5 + fastrand::f64());
+        std::thread::sleep(wait.saturating_sub(self.next.elapsed()));
+        self.next = (self.next + wait).max(Instant::now() - wait);
+
+        let mut threads = FxHashMap::default();
+        self.vm.threads.for_each_attached(|thread| _ = threads.insert(thread.id(), thread.clone()));
+        for (_, gone) in self.accounts.extract_if(|id, _| !threads.contains_key(id)) {
+            self.vm.sampling.samples.lock().forget(&gone.thread);
+        }
+        threads.into_values().filter(|thread| !thread.is_parked()).for_each(|thread| self.sample(thread));
     }
 
     fn sample(&mut self, thread: ThreadHandle<Local>) {
