@@ -13,7 +13,7 @@ use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{Linkage, Module, ModuleError, ModuleReloc, ModuleRelocTarget};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use stillpoint_lang::mir::FuncId;
+use stillpoint_lang::mir::{FuncId, NativeId};
 use stillpoint_stackmaps::{CodeMap, LoadedFunction};
 
 use crate::abi::Helper;
@@ -40,6 +40,8 @@ pub struct Bundle {
 pub trait Imports {
     fn helper(&self, helper: Helper) -> usize;
     fn function(&self, id: FuncId) -> usize;
+    /// A pure native that takes and gives only floats, as a C function.
+    fn float_native(&self, id: NativeId) -> usize;
 }
 
 /// Executable code. It must be registered with the runtime before it runs, and dropped only once no frame is in it.
@@ -145,6 +147,7 @@ impl Compiler {
             let address = match callee {
                 Callee::Function(function) => imports.function(function),
                 Callee::Helper(helper) => imports.helper(helper),
+                Callee::Native(native) => imports.float_native(native),
             };
             module.define_function_bytes(id, 8, &self.options.target.architecture().far_jump(address), &[])?;
         }

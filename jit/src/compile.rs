@@ -113,20 +113,24 @@ pub struct Job<'a> {
     compiler: &'a Compiler,
     program: &'a Program,
     statics: Statics<'a>,
-    optimizer: Optimizer,
+    optimizer: &'a Optimizer,
 }
 
 impl Compiler {
     pub fn new(options: Options) -> Self {
-        Self { isa: options.target.isa(options.opt.level > 0), options }
+        Self { isa: options.target.isa(), options }
     }
 
     pub fn options(&self) -> &Options {
         &self.options
     }
 
-    pub fn job<'a>(&'a self, program: &'a Program, statics: Statics<'a>) -> Job<'a> {
-        Job { compiler: self, program, statics, optimizer: Optimizer::new(program, self.options.opt) }
+    pub fn optimizer(&self, program: &Program) -> Optimizer {
+        Optimizer::new(program, self.options.opt)
+    }
+
+    pub fn job<'a>(&'a self, optimizer: &'a Optimizer, statics: Statics<'a>) -> Job<'a> {
+        Job { compiler: self, program: optimizer.program(), statics, optimizer }
     }
 
     /// Compiles a function that has been through the poll pass.

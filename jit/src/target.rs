@@ -73,7 +73,7 @@ impl Target {
         }
     }
 
-    pub(crate) fn isa(self, optimize: bool) -> OwnedTargetIsa {
+    pub(crate) fn isa(self) -> OwnedTargetIsa {
         let builder = match self {
             Self::Host => cranelift_native::builder().expect("the runtime builds only for hosts that Cranelift has"),
             Self::Generic(architecture) => {
@@ -86,7 +86,9 @@ impl Target {
         };
         let mut flags = stillpoint_stackmaps::required_flags();
         let settings = [
-            ("opt_level", if optimize { "speed" } else { "none" }),
+            // MIR has been optimised already. Cranelift's own pass would add to the compile time, rebuild constants
+            // inside loops and undo the placing of their counters' steps.
+            ("opt_level", "none"),
             ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
             ("unwind_info", "false"),
             ("enable_table_access_spectre_mitigation", "false"),

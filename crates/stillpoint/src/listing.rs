@@ -54,7 +54,7 @@ impl Listing {
             }
         }
         let compiler = Compiler::new(Options { keep_listings: true, ..options });
-        let mut functions = compiler.job(program, statics).compile_all(&roots, &|_| false)?;
+        let mut functions = compiler.job(&compiler.optimizer(program), statics).compile_all(&roots, &|_| false)?;
         functions.retain(|compiled| {
             let function = &program.functions[compiled.info.id];
             if names.is_empty() {

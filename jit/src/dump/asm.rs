@@ -198,7 +198,7 @@ impl Listing<'_> {
     fn name_of(&self, symbol: Symbol, line: &Line) -> String {
         match (symbol, self.function.info.site(self.map.source(CodeOffset(line.offset))).purpose) {
             (Symbol::Callee(Callee::Function(id)), _) => self.program.functions[id].name.to_string(),
-            (Symbol::Callee(_), Purpose::Native(id)) => {
+            (Symbol::Callee(Callee::Native(id)), _) | (Symbol::Callee(_), Purpose::Native(id)) => {
                 format!("rt::{}", self.program.natives[id].name.trim_start_matches('_'))
             }
             (Symbol::Callee(Callee::Helper(helper)), _) => helper.name().into(),

@@ -1,33 +1,14 @@
-//! Constants and pure operations.
+//! Pure operations.
 
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::immediates::Ieee64;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64};
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData};
-use stillpoint_lang::mir::{Binary, Compare, Const, Static, Ty, Unary, Value};
+use stillpoint_lang::mir::{Binary, Op, Ty, Unary, Value};
 
 use super::Lowering;
+use crate::opt::reciprocal;
 
 impl Lowering<'_> {
-    pub(super) fn int(&mut self, value: i64) -> ir::Value {
-        self.b.ins().iconst(I64, value)
-    }
-
-    pub(super) fn constant(&mut self, constant: Const) -> ir::Value {
-        match constant {
-            Const::Int(value) => self.int(value),
-            Const::Float(bits) => self.b.ins().f64const(Ieee64::with_bits(bits)),
-            Const::Bool(value) => self.b.ins().iconst(I8, i64::from(value)),
-            Const::Null => self.int(0),
-            Const::Static(id) => {
-                if let Static::Empty(layout) = self.program.statics[id] {
-                    self.needs.extend(self.program.layouts[layout].function);
-                }
-                self.int(self.statics.address(id) as i64)
-            }
-        }
-    }
-
     pub(super) fn unary(&mut self, op: Unary, operand: Value) -> ir::Value {
         let (ty, a) = (self.mir.values[operand].lane(), self.value(operand));
         let ins = self.b.ins();
@@ -55,6 +36,16 @@ impl Lowering<'_> {
 
     pub(super) fn binary(&mut self, op: Binary, left: Value, right: Value) -> ir::Value {
         let (is_float, a, b) = (self.mir.values[left].lane() == Ty::Float, self.value(left), self.value(right));
+        if let Some(cheaper) = self.defs.int(right).and_then(|constant| self.with_constant(op, a, constant)) {
+            return cheaper;
+        }
+        if matches!(op, Binary::Or | Binary::Xor)
+            && let Some((rotated, count)) = self.as_rotation(left, right).or(self.as_rotation(right, left))
+        {
+            self.prepare(rotated);
+            let rotated = self.value(rotated);
+            return self.b.ins().rotl_imm_u(rotated, count);
+        }
         let ins = self.b.ins();
         match op {
             Binary::Add if is_float => ins.fadd(a, b),
@@ -78,16 +69,54 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn compare(&mut self, op: Compare, left: Value, right: Value) -> ir::Value {
-        let (a, b) = (self.value(left), self.value(right));
-        let (int, float) = match op {
-            Compare::Eq => (IntCC::Equal, FloatCC::Equal),
-            Compare::Ne => (IntCC::NotEqual, FloatCC::NotEqual),
-            Compare::Lt => (IntCC::SignedLessThan, FloatCC::LessThan),
-            Compare::Le => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
-            Compare::Below => return self.b.ins().icmp(IntCC::UnsignedLessThan, a, b),
+    /// A cheaper form of an operation on an `Int` and a constant, if there is one.
+    fn with_constant(&mut self, op: Binary, a: ir::Value, constant: i64) -> Option<ir::Value> {
+        let size = constant.unsigned_abs();
+        match op {
+            Binary::Mul if constant > 0 && size.is_power_of_two() => {
+                Some(self.b.ins().ishl_imm_u(a, i64::from(size.ilog2())))
+            }
+            Binary::Div if size > 1 => {
+                let quotient = self.quotient(a, size);
+                Some(if constant < 0 { self.b.ins().ineg(quotient) } else { quotient })
+            }
+            Binary::Rem if size > 1 => {
+                let quotient = self.quotient(a, size);
+                let multiple = self.with_constant(Binary::Mul, quotient, size as i64);
+                let multiple = multiple.unwrap_or_else(|| self.b.ins().imul_imm_s(quotient, size as i64));
+                Some(self.b.ins().isub(a, multiple))
+            }
+            _ => None,
+        }
+    }
+
+    /// Divides a signed number by `divisor`, which is above 1, rounding toward zero.
+    fn quotient(&mut self, a: ir::Value, divisor: u64) -> ir::Value {
+        if divisor.is_power_of_two() {
+            let shift = i64::from(divisor.ilog2());
+            let sign = if shift == 1 { a } else { self.b.ins().sshr_imm_u(a, 63) };
+            let bias = self.b.ins().ushr_imm_u(sign, 64 - shift);
+            let biased = self.b.ins().iadd(a, bias);
+            return self.b.ins().sshr_imm_u(biased, shift);
+        }
+        // The factor's top bit is set, so as a signed number it is short by 2^64, which adding `a` makes up.
+        let (factor, shift) = reciprocal(divisor);
+        let factor = self.int(factor as i64);
+        let short = self.b.ins().smulhi(a, factor);
+        let high = self.b.ins().iadd(short, a);
+        let (floor, is_negative) = (self.b.ins().sshr_imm_u(high, i64::from(shift)), self.b.ins().ushr_imm_u(a, 63));
+        self.b.ins().iadd(floor, is_negative)
+    }
+
+    /// Where the operands are one `Int` shifted both ways by counts that make 64: that value, and the count to the left.
+    fn as_rotation(&self, left: Value, right: Value) -> Option<(Value, i64)> {
+        let (&Op::Binary(Binary::Shl, a, up), &Op::Binary(Binary::ShrUnsigned, b, down)) =
+            (self.defs.op(left)?, self.defs.op(right)?)
+        else {
+            return None;
         };
-        if self.mir.values[left] == Ty::Float { self.b.ins().fcmp(float, a, b) } else { self.b.ins().icmp(int, a, b) }
+        let (up, down) = (self.defs.int(up)? & 63, self.defs.int(down)? & 63);
+        (a == b && up + down == 64 && self.mir.values[a] == Ty::Int).then_some((a, up))
     }
 
     /// A value as the word that fields and natives hold.

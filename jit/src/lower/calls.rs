@@ -3,11 +3,11 @@
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     self, AbiParam, BlockArg, ExceptionTableData, ExceptionTableItem, ExtFuncData, ExternalName, FuncRef, InstBuilder,
-    SigRef, Signature, UserExternalName,
+    Opcode, SigRef, Signature, UserExternalName,
 };
 use cranelift_codegen::isa::CallConv;
 use stillpoint_heap::WORD;
-use stillpoint_lang::mir::{Effects, Fault, FuncId, Inst, NativeId, Ty, Value};
+use stillpoint_lang::mir::{Effects, Fault, FuncId, Inst, NativeId, Op, Ty, Value};
 use stillpoint_stackmaps::{CallKind, import_slow_path};
 
 use super::{Catch, Lowering, Region};
@@ -20,6 +20,8 @@ use crate::target::machine_type;
 pub(crate) enum Callee {
     Function(FuncId),
     Helper(Helper),
+    /// A pure native on floats, as a C function.
+    Native(NativeId),
 }
 
 impl Callee {
@@ -27,13 +29,15 @@ impl Callee {
         match self {
             Self::Function(id) => UserExternalName::new(0, id.raw()),
             Self::Helper(helper) => UserExternalName::new(1, helper as u32),
+            Self::Native(id) => UserExternalName::new(2, id.raw()),
         }
     }
 
     pub fn named(name: &UserExternalName) -> Self {
         match name.namespace {
             0 => Self::Function(FuncId::from_raw(name.index)),
-            _ => Self::Helper(Helper::ALL[name.index as usize]),
+            1 => Self::Helper(Helper::ALL[name.index as usize]),
+            _ => Self::Native(NativeId::from_raw(name.index)),
         }
     }
 }
@@ -62,7 +66,30 @@ enum Code {
 impl Lowering<'_> {
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[ir::Value]) -> ir::Inst {
         let callee = *self.imports.entry(Callee::Helper(helper)).or_insert_with(|| import_helper(self.b.func, helper));
-        self.b.ins().call(callee, args)
+        let args: Vec<ir::Value> = args.iter().map(|&arg| self.detach(arg)).collect();
+        self.b.ins().call(callee, &args)
+    }
+
+    /// A copy of a word that the register allocator cannot merge with it.
+    ///
+    /// An argument or a result must be in one particular register, and the allocator tries to keep the value there for
+    /// all of its life. After two clashes with other such values it gives up and spills it at every use, so without
+    /// this even the cold call that throws for a bounds check costs its loop loads and moves. Cranelift has no `mov`,
+    /// and folds an addition of 0 into addresses; a rotation by 0 it leaves alone.
+    pub(super) fn detach(&mut self, value: ir::Value) -> ir::Value {
+        let dfg = &self.b.func.dfg;
+        let is_remade = dfg
+            .value_def(value)
+            .inst()
+            .is_some_and(|inst| matches!(dfg.insts[inst].opcode(), Opcode::Iconst | Opcode::StackAddr));
+        if is_remade || dfg.value_type(value) != I64 { value } else { self.b.ins().rotr_imm_u(value, 0) }
+    }
+
+    /// A value for a call or a return. One that was just loaded for that alone can go straight to its register.
+    pub(super) fn argument(&mut self, arg: Value) -> ir::Value {
+        let is_loaded = matches!(self.defs.op(arg), Some(Op::Load { .. } | Op::Get { .. }));
+        let is_private = is_loaded && self.uses[arg] == 1 && self.defs.block(arg) == self.block;
+        if is_private || self.is_trivial { self.value(arg) } else { self.detach(self.value(arg)) }
     }
 
     pub(super) fn call_leaf(&mut self, helper: Helper, args: &[ir::Value]) {
@@ -115,7 +142,7 @@ impl Lowering<'_> {
     }
 
     fn call_script(&mut self, inst: &Inst, code: Code, args: &[Value], catch: Catch) {
-        let args: Vec<ir::Value> = args.iter().map(|&arg| self.value(arg)).collect();
+        let args: Vec<ir::Value> = args.iter().map(|&arg| self.argument(arg)).collect();
         let mut result = None;
         let call = self.with_state(inst, Purpose::Plain, |this| match catch {
             None => {
@@ -159,6 +186,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn call_native(&mut self, inst: &Inst, native: NativeId, args: &[Value], catch: Catch) {
+        let declared = &self.program.natives[native];
+        if declared.effects == Effects::Pure
+            && declared.results == [Ty::Float]
+            && declared.params.iter().all(|&ty| ty == Ty::Float)
+        {
+            return self.call_float_native(inst, native, args);
+        }
         let address = self.scratch_address((args.len() * WORD) as u32);
         for (index, &arg) in args.iter().enumerate() {
             let word = self.as_word(arg);
@@ -176,12 +210,24 @@ impl Lowering<'_> {
         self.define_results(inst, result);
     }
 
+    fn call_float_native(&mut self, inst: &Inst, native: NativeId, args: &[Value]) {
+        let signature = Signature { call_conv: CallConv::SystemV, ..self.signature_of(inst, args) };
+        let callee = Callee::Native(native);
+        let function = *self.imports.entry(callee).or_insert_with(|| import(self.b.func, callee, signature));
+        let args: Vec<ir::Value> = args.iter().map(|&arg| self.value(arg)).collect();
+        self.enter_site(Purpose::Native(native));
+        let call = self.b.ins().call(function, &args);
+        self.annotations.call(call, CallKind::Leaf);
+        self.define(inst.results[0], self.b.inst_results(call)[0]);
+    }
+
     fn define_results(&mut self, inst: &Inst, last: Option<ir::Value>) {
         if let [tag, _] = inst.results[..] {
             let value = self.load_context(I64, abi::TAG);
             self.define(tag, value);
         }
         if let Some((&result, value)) = inst.results.last().zip(last) {
+            let value = self.detach(value);
             self.define(result, value);
         }
     }

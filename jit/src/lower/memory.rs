@@ -95,17 +95,17 @@ impl Lowering<'_> {
 
     pub(super) fn get(&mut self, layout: LayoutId, array: Value, index: Value, ty: Ty) -> ir::Value {
         let element = self.element_of(layout);
-        let address = self.element_address(element, array, index);
+        let (address, offset) = self.element_address(element, array, index);
         if element == Element::Byte {
             let flags = self.flags(Region::Element);
-            return self.b.ins().uload8(I64, flags, address, heap::ELEMENTS_OFFSET as i32);
+            return self.b.ins().uload8(I64, flags, address, offset);
         }
-        self.load(Region::Element, machine_type(ty), address, heap::ELEMENTS_OFFSET)
+        self.load(Region::Element, machine_type(ty), address, offset as usize)
     }
 
     pub(super) fn set(&mut self, layout: LayoutId, array: Value, index: Value, value: Value, barrier: bool) {
-        let address = self.element_address(self.element_of(layout), array, index);
-        self.publish(Region::Element, self.mir.values[value], self.value(value), address, heap::ELEMENTS_OFFSET);
+        let (address, offset) = self.element_address(self.element_of(layout), array, index);
+        self.publish(Region::Element, self.mir.values[value], self.value(value), address, offset as usize);
         if !barrier {
             return;
         }
@@ -125,8 +125,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn string_word(&mut self, string: Value, index: Value) -> ir::Value {
-        let address = self.element_address(Element::Int, string, index);
-        self.load(Region::Element, I64, address, heap::ELEMENTS_OFFSET)
+        let (address, offset) = self.element_address(Element::Int, string, index);
+        self.load(Region::Element, I64, address, offset as usize)
     }
 
     pub(super) fn atomic(&mut self, field: Field, object: Value, access: Atomic) -> Option<ir::Value> {
@@ -179,11 +179,21 @@ impl Lowering<'_> {
         self.program.element(layout).expect("it is an array's layout")
     }
 
-    /// The element's address, less the offset of the first.
-    fn element_address(&mut self, element: Element, array: Value, index: Value) -> ir::Value {
-        let (array, index) = (self.value(array), self.value(index));
-        let offset = self.element_bytes(element, index);
-        self.b.ins().iadd(array, offset)
+    /// The element's address, as a base and an offset. A small constant in the index goes into the offset.
+    fn element_address(&mut self, element: Element, array: Value, index: Value) -> (ir::Value, i32) {
+        let size = if matches!(element, Element::Bool | Element::Byte) { 1 } else { heap::WORD as i32 };
+        let (variable, constant) = match self.defs.int(index) {
+            Some(constant) => (None, constant),
+            None => (Some(self.defs.split_offset(index).0), self.defs.split_offset(index).1),
+        };
+        let (variable, constant) = i16::try_from(constant).map_or((Some(index), 0), |small| (variable, small));
+        let (mut base, offset) = (self.value(array), heap::ELEMENTS_OFFSET as i32 + size * i32::from(constant));
+        if let Some(variable) = variable {
+            self.prepare(variable);
+            let bytes = self.element_bytes(element, self.value(variable));
+            base = self.b.ins().iadd(base, bytes);
+        }
+        (base, offset)
     }
 
     pub(super) fn element_bytes(&mut self, element: Element, count: ir::Value) -> ir::Value {

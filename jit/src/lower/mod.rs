@@ -5,22 +5,28 @@
 
 mod allocation;
 mod arithmetic;
+mod branches;
 mod calls;
+mod constants;
 mod locks;
 mod memory;
 
 use cranelift_codegen::ir::{self, BlockArg, FuncRef, InstBuilder, SourceLoc, StackSlot, TrapCode, UserFuncName};
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
-use stillpoint_lang::mir::{self, FlowGraph, FrameState, FuncId, Inst, Op, Origin, Program, Terminator, Ty, Value};
+use stillpoint_lang::mir::{
+    self, FlowGraph, FrameState, FuncId, Inst, Loops, Op, Origin, Program, Terminator, Ty, Value,
+};
 use stillpoint_stackmaps::{Annotations, Offer};
 
 use crate::abi::{self, Helper, Statics};
 use crate::compile::Compiler;
 use crate::info::{FunctionInfo, Purpose, Site, SiteState};
+use crate::opt::Defs;
 use crate::target::{Architecture, machine_type};
 pub(crate) use calls::{Callee, import_helper};
+use constants::LoopConstants;
 use memory::Region;
 
 /// A function in Cranelift IR, before the poll pass.
@@ -45,7 +51,17 @@ pub(crate) fn lower(program: &Program, mir: &mir::Function, statics: Statics, co
     let mut func = ir::Function::with_name_signature(UserFuncName::user(0, mir.id.raw()), signature);
     func.params.ensure_base_srcloc(SourceLoc::new(0));
     let mut scratch = FunctionBuilderContext::new();
+    let (flow, defs) = (FlowGraph::new(mir), Defs::new(mir));
+    let loops = Loops::new(mir, &flow);
+    let mut uses = index_vec![0; mir.values.len()];
+    mir.blocks.iter().for_each(|data| data.for_each_operand(|&value| uses[value] += 1));
     let mut lowering = Lowering {
+        uses,
+        is_trivial: mir.blocks.len() == 1 && mir.blocks[0].insts.iter().all(|inst| !inst.op.may_throw(program)),
+        loop_constants: LoopConstants::new(program, mir, &flow, &loops, &defs),
+        defs,
+        loops,
+        block: mir::Function::ENTRY,
         b: FunctionBuilder::new(&mut func, &mut scratch),
         program,
         mir,
@@ -63,7 +79,7 @@ pub(crate) fn lower(program: &Program, mir: &mir::Function, statics: Statics, co
         references: Vec::new(),
         needs: Vec::new(),
     };
-    lowering.function();
+    lowering.function(&flow);
     let Lowering { b, annotations, sites, references, needs, .. } = lowering;
     b.finalize(compiler.isa.frontend_config());
     let info = FunctionInfo { id: mir.id, name: mir.name.clone(), is_loop: false, sites, inlined: mir.inlined.clone() };
@@ -74,6 +90,14 @@ struct Lowering<'a> {
     b: FunctionBuilder<'a>,
     program: &'a Program,
     mir: &'a mir::Function,
+    defs: Defs,
+    uses: IndexVec<Value, u32>,
+    /// Whether the function is one block without calls, where no two values compete for a fixed register.
+    is_trivial: bool,
+    loops: Loops,
+    loop_constants: LoopConstants,
+    /// The block being lowered.
+    block: mir::Block,
     statics: Statics<'a>,
     architecture: Architecture,
     annotations: Annotations,
@@ -92,11 +116,10 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn function(&mut self) {
+    fn function(&mut self, flow: &FlowGraph) {
         let mir = self.mir;
         self.site(Purpose::Plain);
         self.blocks = mir.blocks.iter().map(|_| self.b.create_block()).collect();
-        let flow = FlowGraph::new(mir);
         for &block in flow.order() {
             for &param in &mir.blocks[block].params {
                 let value = self.b.append_block_param(self.blocks[block], machine_type(mir.values[param]));
@@ -107,6 +130,7 @@ impl Lowering<'_> {
             }
         }
         for &block in flow.order() {
+            self.block = block;
             self.b.switch_to_block(self.blocks[block]);
             for inst in &mir.blocks[block].insts {
                 self.inst(inst, None);
@@ -133,16 +157,14 @@ impl Lowering<'_> {
     fn inst(&mut self, inst: &Inst, catch: Catch) {
         self.origin = inst.origin;
         self.enter_site(Purpose::Plain);
+        inst.op.for_each_operand(|&operand| self.prepare(operand));
         let result_type = inst.results.first().map(|&result| self.mir.values[result]);
         let result = match inst.op {
-            Op::Const(constant) => {
-                // Cranelift moves a constant to its uses, so it belongs to no line of its own.
-                self.b.set_srcloc(SourceLoc::default());
-                self.constant(constant)
-            }
+            // This one serves frame states, which need its bits alone.
+            Op::Const(_) => return self.prepare(inst.results[0]),
             Op::Unary(op, a) => self.unary(op, a),
             Op::Binary(op, a, b) => self.binary(op, a, b),
-            Op::Compare(op, a, b) => self.compare(op, a, b),
+            Op::Compare(op, a, b) => self.compare(op, a, b, false),
             Op::Select { condition, then, otherwise } => {
                 let [condition, then, otherwise] = [condition, then, otherwise].map(|value| self.value(value));
                 self.b.ins().select(condition, then, otherwise)
@@ -193,37 +215,24 @@ impl Lowering<'_> {
     fn terminator(&mut self, block: &mir::BlockData) {
         self.origin = block.origin;
         self.enter_site(Purpose::Plain);
+        self.make_loop_constants();
+        if !matches!(block.terminator, Terminator::Try { .. }) {
+            block.terminator.for_each_operand(|&operand| self.prepare(operand));
+        }
         match &block.terminator {
             Terminator::Jump(edge) => {
                 let args = self.edge_args(edge);
                 self.b.ins().jump(self.blocks[edge.target], &args);
             }
-            Terminator::Branch { condition, then, otherwise } => {
-                let (condition, then_args, else_args) =
-                    (self.value(*condition), self.edge_args(then), self.edge_args(otherwise));
-                self.b.ins().brif(
-                    condition,
-                    self.blocks[then.target],
-                    &then_args,
-                    self.blocks[otherwise.target],
-                    &else_args,
-                );
-            }
-            Terminator::Switch { value, cases, default } => {
-                let mut switch = Switch::new();
-                for &(case, target) in cases {
-                    switch.set_entry(u128::from(case as u64), self.blocks[target]);
-                }
-                let value = self.value(*value);
-                switch.emit(&mut self.b, value, self.blocks[*default]);
-            }
+            Terminator::Branch { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            Terminator::Switch { value, cases, default } => self.switch(*value, cases, *default),
             Terminator::Try { inst, ok, catch } => self.try_inst(inst, *ok, *catch),
             Terminator::Return(results) => {
                 self.enter_site(Purpose::Return);
                 if let [tag, _] = results[..] {
                     self.store_context(self.value(tag), abi::TAG);
                 }
-                let last = results.last().map(|&result| self.value(result));
+                let last = results.last().map(|&result| self.argument(result));
                 self.b.ins().return_(last.as_slice());
             }
             Terminator::Unreachable => _ = self.b.ins().trap(UNREACHABLE),
@@ -248,7 +257,14 @@ impl Lowering<'_> {
     fn offer_poll(&mut self, inst: &Inst, kind: mir::PollKind) {
         let (source, state) = self.state_site(inst, Purpose::Plain);
         let offer = match kind {
-            mir::PollKind::Entry => return self.annotations.entry(source, state),
+            mir::PollKind::Entry => {
+                self.annotations.entry(source, state);
+                for &param in if self.is_trivial { &[] } else { self.mir.params() } {
+                    let copy = self.detach(self.value(param));
+                    self.define(param, copy);
+                }
+                return;
+            }
             mir::PollKind::BackEdge => Offer::BackEdge,
             mir::PollKind::Counted => Offer::Counted,
             mir::PollKind::Strip => Offer::Strip,

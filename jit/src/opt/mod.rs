@@ -31,8 +31,10 @@ use std::time::Duration;
 use index_vec::IndexVec;
 use stillpoint_lang::mir::{Block, FuncId, Function, Program, Value};
 
+pub(crate) use self::defs::Defs;
 use self::inline::{Census, Template};
 use self::pipeline::Pipeline;
+pub(crate) use self::ranges::reciprocal;
 
 /// How `for` loops poll.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,6 +89,10 @@ impl Optimizer {
             templates: program.functions.iter().map(|_| OnceLock::new()).collect(),
             early_exits: program.functions.iter().map(|_| OnceLock::new()).collect(),
         }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
     }
 
     pub fn optimize(&self, id: FuncId) -> Optimized {

@@ -5,14 +5,14 @@ use std::time::Duration;
 use stillpoint_lang::mir::{self, Function, Program};
 
 use super::inline::{self, Allowance};
-use super::loops::{self, hoist, rotate, strips, unroll, version, widen};
+use super::loops::{self, hoist, rotate, steps, strips, unroll, version, widen};
 use super::ranges::{self, Intervals};
 use super::{
     CountedLoops, Optimized, Optimizer, barriers, cleanup, cost, escape, gaps, memory, selects, simplify, threading,
 };
 
 /// Inlining shows which closure is called, which allows more inlining.
-const INLINE_ROUNDS: usize = 4;
+const INLINE_ROUNDS: usize = 10;
 /// Each round threads one more join, or frees one more level of nested records.
 const SCALAR_ROUNDS: usize = 3;
 /// How much code the loop passes may copy in one function.
@@ -43,13 +43,13 @@ impl<'a> Pipeline<'a> {
 
     /// The rest. `repeats` tells whether the function may run many times.
     pub fn finish(mut self, repeats: bool) -> Optimized {
-        let Optimizer { options, census, .. } = self.optimizer;
+        let options = self.optimizer.options;
         let optimizing = options.level > 0;
         if optimizing {
             self.inline(repeats);
         }
         let has_loops = loops::has_loops(&self.function);
-        let mut growth = census.ration(LOOP_GROWTH);
+        let mut growth = LOOP_GROWTH;
         let mut intervals = Intervals::default();
         if has_loops && optimizing {
             intervals = self.optimize_loops(repeats, &mut growth);
@@ -67,10 +67,10 @@ impl<'a> Pipeline<'a> {
         let longest = self.pass("gaps", |program, function| gaps::run(program, function, &unpolled, enforce));
         if has_loops && optimizing {
             self.simplify();
-            if repeats || census.is_small() {
-                self.pass("widening", |program, function| widen::run(program, function, &intervals, &mut growth));
-                self.simplify();
-            }
+            self.pass("widening", |program, function| widen::run(program, function, &intervals, &mut growth));
+            self.hoist();
+            self.pass("steps", |_, function| steps::run(function));
+            self.tidy();
         } else if has_loops {
             self.tidy();
         }
@@ -84,18 +84,24 @@ impl<'a> Pipeline<'a> {
 
     fn inline(&mut self, repeats: bool) {
         let optimizer = self.optimizer;
-        let mut allowance = Allowance::new(&optimizer.census, cost::size(&self.function));
-        for round in 0..if optimizer.options.inline { INLINE_ROUNDS } else { 1 } {
-            let inlined = optimizer.options.inline
-                && self.pass("inlining", |_, function| {
-                    inline::run(optimizer, function, &mut allowance, repeats, round > 0)
-                });
+        let mut allowance = Allowance::new(cost::size(&self.function));
+        let mut inline = |this: &mut Self, guess_closures: bool| {
+            let run = |_: &Program, function: &mut Function| {
+                inline::run(optimizer, function, &mut allowance, repeats, guess_closures)
+            };
+            let inlined = optimizer.options.inline && this.pass("inlining", run);
             if inlined {
-                self.simplify();
+                this.simplify()
             } else {
-                self.tidy();
+                this.tidy()
             }
-            if round > 0 && !inlined {
+            inlined
+        };
+        inline(self, false);
+        self.scalars();
+        for _ in 1..INLINE_ROUNDS {
+            // Which closure is called is guessed only once nothing more can be found out.
+            if !(inline(self, false) || inline(self, true)) {
                 break;
             }
             self.scalars();

@@ -3,17 +3,26 @@
 //! Both arms then always run, so they may hold only a little arithmetic. Floats keep their branch: x86-64 has no
 //! conditional move for them.
 
-use stillpoint_lang::mir::{Binary, Block, Edge, FlowGraph, Function, Op, Terminator, Ty, Unary};
+use rustc_hash::FxHashSet;
+use stillpoint_lang::mir::{Binary, Block, Edge, FlowGraph, Function, LoopId, Loops, Op, Terminator, Ty, Unary};
 
 use super::edit::{self, Emitter};
 
 const MAX_ARM_INSTS: usize = 3;
+/// A loop with a larger switch is taken for an interpreter.
+const MAX_PLAIN_CASES: usize = 4;
 const MAX_SELECTS: usize = 3;
 
 pub fn run(function: &mut Function) -> bool {
     let flow = FlowGraph::new(function);
     let mut changed = false;
-    for &block in flow.order().iter().rev() {
+    let loops = Loops::new(function, &flow);
+    // In an interpreter's loop a select would make each dispatch wait for the comparison, where a branch is guessed.
+    let switches = flow.order().iter().filter(|&&block| matches!(&function.blocks[block].terminator, Terminator::Switch { cases, .. } if cases.len() > MAX_PLAIN_CASES));
+    let dispatching: FxHashSet<LoopId> = switches.filter_map(|&block| loops.innermost(block)).collect();
+    for &block in
+        flow.order().iter().rev().filter(|&&block| loops.innermost(block).is_none_or(|id| !dispatching.contains(&id)))
+    {
         let Terminator::Branch { condition, then, otherwise } = &function.blocks[block].terminator else { continue };
         let (condition, arms) = (*condition, [then, otherwise].map(|edge| arm(function, &flow, edge)));
         let [(_, then), (_, otherwise)] = &arms;

@@ -1,11 +1,11 @@
 //! Jump threading: an edge that decides its target's branch gets a copy of the target that goes straight on.
 //!
 //! This undoes the joins of `&&` and `||`, and those where an inlined function returns an optional or a variant that
-//! its caller takes apart. Loop headers are never copied, which keeps the flow graph reducible.
+//! its caller takes apart, and those between two tests of one condition. Loop headers are never copied, which keeps the flow graph reducible.
 
 use smallvec::SmallVec;
 use stillpoint_lang::mir::{
-    Block, BlockData, Compare, Const, Edge, FlowGraph, Function, Op, Program, Terminator, Value,
+    Block, BlockData, Compare, Const, Dominators, Edge, FlowGraph, Function, Op, Program, Terminator, Value,
 };
 
 use super::cleanup::is_header;
@@ -14,13 +14,14 @@ use super::{cost, edit, fold, ssa};
 
 /// The largest block that is copied for each edge.
 const MAX_SIZE: usize = 10;
+/// How many blocks up an earlier test of the same condition is looked for.
+const MAX_LOOKBACK: usize = 6;
 
 pub fn run(program: &Program, function: &mut Function) -> bool {
     let flow = FlowGraph::new(function);
     let is_candidate = |block: Block| {
         let data = &function.blocks[block];
-        !data.params.is_empty()
-            && flow.predecessors(block).len() > 1
+        flow.predecessors(block).len() > 1
             && !is_header(&flow, block)
             && matches!(data.terminator, Terminator::Branch { .. } | Terminator::Switch { .. })
             && data.insts.iter().all(|inst| inst.state.is_none())
@@ -31,13 +32,15 @@ pub fn run(program: &Program, function: &mut Function) -> bool {
         return false;
     }
     let defs = Defs::new(function);
+    let dominators = Dominators::new(&flow);
     let mut changed = false;
     for block in candidates {
         for from in edit::sources(&flow, block) {
+            let repeated = tested_before(function, &flow, &dominators, from, block);
             let mut terminator = edit::take_terminator(&mut function.blocks[from]);
             for edge in terminator.edges_mut().filter(|edge| edge.target == block) {
                 let data = &function.blocks[block];
-                if let Some(onward) = decide(program, &defs, data, &edge.args) {
+                if let Some(onward) = repeated.clone().or_else(|| decide(program, &defs, data, &edge.args)) {
                     let (params, insts) = (data.params.clone(), data.insts.clone());
                     let cold = data.cold || function.blocks[from].cold;
                     let terminator = Terminator::Jump(onward);
@@ -53,6 +56,32 @@ pub fn run(program: &Program, function: &mut Function) -> bool {
         ssa::repair(function);
     }
     changed
+}
+
+/// The edge by which `block` is left when it is entered from `from`, if the way there has just tested its condition.
+fn tested_before(
+    function: &Function,
+    flow: &FlowGraph,
+    dominators: &Dominators,
+    from: Block,
+    block: Block,
+) -> Option<Edge> {
+    let Terminator::Branch { condition, then, otherwise } = &function.blocks[block].terminator else { return None };
+    let above = std::iter::successors(Some(from), |&inner| dominators.parent(inner)).take(MAX_LOOKBACK);
+    let only_ways = above.filter_map(|inner| Some((<[Block; 1]>::try_from(flow.predecessors(inner)).ok()?[0], inner)));
+    [(from, block)].into_iter().chain(only_ways).find_map(|(source, target)| {
+        match &function.blocks[source].terminator {
+            Terminator::Branch { condition: same, then: yes, otherwise: no }
+                if same == condition && yes.target != no.target =>
+            {
+                [(yes, then), (no, otherwise)]
+                    .into_iter()
+                    .find(|(taken, _)| taken.target == target)
+                    .map(|(_, onward)| onward.clone())
+            }
+            _ => None,
+        }
+    })
 }
 
 /// The edge by which a block is left when it is given these arguments.

@@ -134,20 +134,49 @@ impl Cx<'_> {
     }
 }
 
+/// Defines each once, for the interpreter and as a C function that compiled code calls directly.
+macro_rules! float_natives {
+    ($($name:literal => |$($arg:ident),+| $body:expr,)*) => {
+        fn float_native(name: &str) -> Option<(Function, usize)> {
+            match name {
+                $($name => {
+                    extern "C" fn direct($($arg: f64),+) -> f64 {
+                        $body
+                    }
+                    let function: Function = |_, args| {
+                        let [$($arg),+] = std::array::from_fn(|index| args.float(index));
+                        give(direct($($arg),+))
+                    };
+                    Some((function, direct as *const () as usize))
+                })*
+                _ => None,
+            }
+        }
+    };
+}
+
+float_natives! {
+    "_sin" => |x| x.sin(),
+    "_cos" => |x| x.cos(),
+    "_tan" => |x| x.tan(),
+    "_exp" => |x| x.exp(),
+    "_ln" => |x| x.ln(),
+    "_round" => |x| x.round(),
+    "_pow" => |x, y| x.powf(y),
+    "_fmod" => |x, y| x % y,
+    "_atan2" => |y, x| y.atan2(x),
+}
+
+pub fn float_address(name: &str) -> usize {
+    float_native(name).expect("each pure native on floats is in the table").1
+}
+
 pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
     if let Some(call) = script.host.resolve(&declared.name, &script.loaded) {
         return Native { declared: declared.clone(), body: Body::Host(call), quick_path: None };
     }
     let function: Function = match &*declared.name {
-        "_sin" => |_, args| give(args.float(0).sin()),
-        "_cos" => |_, args| give(args.float(0).cos()),
-        "_tan" => |_, args| give(args.float(0).tan()),
-        "_exp" => |_, args| give(args.float(0).exp()),
-        "_ln" => |_, args| give(args.float(0).ln()),
-        "_round" => |_, args| give(args.float(0).round()),
-        "_pow" => |_, args| give(args.float(0).powf(args.float(1))),
-        "_fmod" => |_, args| give(args.float(0) % args.float(1)),
-        "_atan2" => |_, args| give(args.float(0).atan2(args.float(1))),
+        name if let Some((function, _)) = float_native(name) => function,
         "_hash_seed" => |cx, _| give(cx.vm.hash_seed as i64),
         "_identity_hash" => |cx, args| give(i64::from(cx.identity_hash(args.object(0)))),
         "_array_copy" => arrays::copy,

@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stillpoint_jit::abi::{Helper, Statics};
-use stillpoint_jit::{Bundle, COMPILER_STACK_BYTES, Error, Imports, Loaded};
-use stillpoint_lang::mir::{self, Block, FuncId, Ty, Value};
+use stillpoint_jit::{Bundle, COMPILER_STACK_BYTES, Error, Imports, Job, Loaded};
+use stillpoint_lang::mir::{self, Block, FuncId, NativeId, Ty, Value};
 use stillpoint_runtime::{Registration, World};
 
 use super::context::Local;
@@ -91,16 +91,25 @@ impl Imports for Version {
         helpers::address(helper)
     }
 
+    fn float_native(&self, id: NativeId) -> usize {
+        crate::natives::float_address(&self.program().natives[id].name)
+    }
+
     fn function(&self, id: FuncId) -> usize {
         self.compiled[id].code.load(Acquire)
     }
 }
 
 impl Vm {
+    fn job<'a>(&'a self, version: &'a Version) -> Job<'a> {
+        let optimizer = version.optimizer.get_or_init(|| self.compiler.optimizer(version.program()));
+        self.compiler.job(optimizer, Statics::At(&version.statics))
+    }
+
     /// Makes sure that `roots` have code, and with `for_rust` that the first has an adapter. Not for a running thread.
     pub fn compile(&self, version: &Version, roots: &[FuncId], for_rust: bool) -> Result<(), Error> {
         let mut compiled = self.lock_generation(version);
-        let job = self.compiler.job(version.program(), Statics::At(&version.statics));
+        let job = self.job(version);
         let bundle =
             Bundle { functions: job.compile_all(roots, &|id| version.function(id) != 0)?, ..Bundle::default() };
         let function = &version.program().functions[roots[0]];
@@ -125,7 +134,7 @@ impl Vm {
         }
         on_compiler_stack(|| {
             let mut compiled = self.lock_generation(version);
-            let job = self.compiler.job(version.program(), Statics::At(&version.statics));
+            let job = self.job(version);
             let (code, params) = job.compile_loop(function, header)?;
             let functions = job.compile_all(&code.needs, &|id| version.function(id) != 0)?;
             let bundle = Bundle { functions, loops: vec![code], adapters: Vec::new() };

@@ -1,12 +1,13 @@
 //! One version of the script, with the objects, natives and code that its ids stand for.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use index_vec::IndexVec;
 use stillpoint_heap::{self as heap, Heap};
 use stillpoint_interp::Code;
+use stillpoint_jit::opt::Optimizer;
 use stillpoint_lang::mir::{Element, FuncId, Layout, LayoutId, NativeId, Program, Shape, Static, Ty};
 
 use super::tiering::Tiering;
@@ -38,6 +39,8 @@ pub struct Version {
     pub interpreted: IndexVec<FuncId, Arc<Code>>,
     pub compiled: IndexVec<FuncId, Entry>,
     pub tiering: Tiering,
+    /// Kept, with what it has learnt of the program, from the first compilation on.
+    pub optimizer: OnceLock<Optimizer>,
     /// By layout, for compiled code: the code of a closure's function, or zero.
     pub closures: Box<[AtomicUsize]>,
     /// How often the bias of a lock of each layout has been revoked.
@@ -68,6 +71,7 @@ impl Version {
             compiled: program.functions.iter().map(|_| Entry::default()).collect(),
             closures: program.layouts.iter().map(|_| AtomicUsize::new(0)).collect(),
             revocations: program.layouts.iter().map(|_| AtomicU8::new(0)).collect(),
+            optimizer: OnceLock::new(),
             tiering: Tiering::new(config, program),
             script,
         })

@@ -5,11 +5,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stillpoint_lang::mir::{FlowGraph, FuncId, Function, LayoutId, Loops, Op, Program, Ty, Value};
 
-use crate::opt::cost;
-
-/// Programs up to this size may grow freely: all of their code compiles in a few milliseconds.
-const SMALL_PROGRAM: usize = 5000;
-
 /// Parameter types, then result types.
 type Signature = (SmallVec<[Ty; 6]>, SmallVec<[Ty; 2]>);
 
@@ -17,7 +12,6 @@ pub struct Census {
     calls: IndexVec<FuncId, u32>,
     repeats: IndexVec<FuncId, bool>,
     closures: FxHashMap<Signature, Vec<(LayoutId, FuncId)>>,
-    size: usize,
 }
 
 impl Census {
@@ -59,7 +53,7 @@ impl Census {
                 repeated.extend(&callees[id]);
             }
         }
-        Self { calls, repeats, closures, size: program.functions.iter().map(|function| cost::size(function)).sum() }
+        Self { calls, repeats, closures }
     }
 
     /// Whether a function may run many times.
@@ -75,15 +69,6 @@ impl Census {
     /// The closures that a call with these types can reach, as far as this version of the program goes.
     pub fn closures(&self, signature: &Signature) -> &[(LayoutId, FuncId)] {
         self.closures.get(signature).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn is_small(&self) -> bool {
-        self.size <= SMALL_PROGRAM
-    }
-
-    /// Shrinks an allowance of code in a large program, to keep its start-up short.
-    pub fn ration(&self, allowance: usize) -> usize {
-        allowance * SMALL_PROGRAM / self.size.clamp(SMALL_PROGRAM, 4 * SMALL_PROGRAM)
     }
 }
 

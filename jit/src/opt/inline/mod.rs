@@ -13,7 +13,7 @@ use std::collections::BinaryHeap;
 
 use index_vec::IndexVec;
 use rustc_hash::FxHashSet;
-use stillpoint_lang::mir::{Block, FuncId, Function, InlineHint, Inst, Op, Origin};
+use stillpoint_lang::mir::{Block, FuncId, Function, InlineHint, Inst, Op, Origin, Value};
 
 pub use self::census::Census;
 pub use self::template::Template;
@@ -25,6 +25,8 @@ const TINY: usize = 12;
 /// The largest callee in a function that repeats, and in a loop. A reason to expect folding doubles each.
 const IN_REPEATED_CODE: usize = 50;
 const IN_LOOP: usize = 140;
+/// How much code one function may take in.
+const FUNCTION_GROWTH: usize = 900;
 /// How much code a recursive function may take in by unrolling itself, and how many levels.
 const RECURSION_SIZE: usize = 160;
 const RECURSION_LEVELS: usize = 2;
@@ -45,11 +47,11 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn new(census: &Census, size: usize) -> Self {
+    pub fn new(size: usize) -> Self {
         Self {
-            chosen: census.ration(900),
+            chosen: FUNCTION_GROWTH,
             assumed: 2000 + 4 * size,
-            recursion: census.ration(RECURSION_SIZE),
+            recursion: RECURSION_SIZE,
             settled: FxHashSet::default(),
         }
     }
@@ -137,7 +139,10 @@ impl<'a> Inliner<'a> {
         {
             return None;
         }
-        let levels = frames().filter(|&(id, _)| id == callee).count();
+        // One closure's code inside itself is no recursion, where each level is another object that is made here.
+        let is_new_closure =
+            matches!(&call.op, Op::Call { args, .. } if args.first().is_some_and(|&arg| self.is_new_closure(arg)));
+        let levels = if is_new_closure { 0 } else { frames().filter(|&(id, _)| id == callee).count() };
         let limit = self.limit(block, call, template);
         let is_hot = self.is_hot(block);
         let Allowance { chosen, assumed, recursion, settled } = self.allowance;
@@ -156,6 +161,10 @@ impl<'a> Inliner<'a> {
         (pay(chosen, exit.size) && settled.insert((call.origin, callee))).then_some(exit)
     }
 
+    fn is_new_closure(&self, value: Value) -> bool {
+        matches!(self.defs.op(value), Some(&Op::New { layout, .. }) if self.optimizer.program.layouts[layout].function.is_some())
+    }
+
     /// The largest callee that is worth inlining here.
     fn limit(&self, block: Block, call: &Inst, template: &Template) -> usize {
         let (mut passes_object, mut passes_closure) = (false, false);
@@ -166,14 +175,14 @@ impl<'a> Inliner<'a> {
         });
         let census = &self.optimizer.census;
         if passes_closure && template.calls_closure && template.has_loops && !self.function.blocks[block].cold {
-            return census.ration(2 * IN_LOOP);
+            return 2 * IN_LOOP;
         }
         let base = match (self.is_hot(block), self.depths[block], template.has_loops) {
             (false, ..) | (true, 0, true) => return 0,
             (true, 0, false) | (true, _, true) => IN_REPEATED_CODE,
             (true, _, false) => IN_LOOP,
         };
-        let base = if census.is_called_once(template.function.id) { 2 * base } else { census.ration(base) };
+        let base = if census.is_called_once(template.function.id) { 2 * base } else { base };
         if passes_object || passes_closure || template.allocates { 2 * base } else { base }
     }
 

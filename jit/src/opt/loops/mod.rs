@@ -3,6 +3,7 @@
 pub mod counter;
 pub mod hoist;
 pub mod rotate;
+pub mod steps;
 pub mod strips;
 pub mod unroll;
 mod vector;
@@ -39,7 +40,19 @@ impl Nest {
                     Terminator::Branch { .. } => may_branch,
                     _ => false,
                 };
-                if sources.len() > 1 || !fits {
+                if let [from] = sources[..]
+                    && !fits
+                {
+                    // With no parameters of its own, it does not hide what the arguments are.
+                    let onward = edit::jump(header, edit::args_to(function, from, header).iter().copied());
+                    let between = edit::add_block(function, header, onward);
+                    edit::retarget(function, from, header, between);
+                    function.blocks[from]
+                        .terminator
+                        .edges_mut()
+                        .filter(|edge| edge.target == between)
+                        .for_each(|edge| edge.args.clear());
+                } else if sources.len() > 1 {
                     let forwarder = edit::add_forwarder(function, header);
                     sources.iter().for_each(|&from| edit::retarget(function, from, header, forwarder));
                 }

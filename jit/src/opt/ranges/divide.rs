@@ -8,7 +8,7 @@ use crate::opt::edit::Emitter;
 ///
 /// With `2^s < divisor < 2^(s+1)`, rounding `2^(64+s) / divisor` up errs by less than `2^(s+1) / divisor`. Times
 /// `x / 2^(64+s)`, that stays below `1 / divisor`.
-fn reciprocal(divisor: u64) -> (u64, u32) {
+pub fn reciprocal(divisor: u64) -> (u64, u32) {
     let shift = divisor.ilog2();
     ((1u128 << (64 + shift)).div_ceil(divisor.into()) as u64, shift)
 }

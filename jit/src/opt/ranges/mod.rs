@@ -13,6 +13,7 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 use stillpoint_lang::mir::{Binary, Block, Const, Function, LoopId, Op, Terminator, Ty, Unary, Value};
 
+pub use self::divide::reciprocal;
 use self::facts::Facts;
 use self::interval::Interval;
 use super::defs::Defs;
