@@ -4,15 +4,18 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I64, I64X2};
 use cranelift_codegen::ir::{self, InstBuilder};
 use stillpoint_heap as heap;
-use stillpoint_lang::mir::{Element, LayoutId, Value};
+use stillpoint_lang::mir::{LayoutId, Value};
 use stillpoint_stackmaps::Offer;
 
+use super::memory::element_size;
 use super::{Catch, Lowering, Region};
 use crate::abi::{self, Helper};
 use crate::info::Purpose;
 
 /// Arrays whose elements take more than this are zeroed faster by the engine.
 const INLINE_ELEMENT_BYTES: i64 = 512;
+/// Up to here, an array of a constant length is zeroed without a loop.
+const UNROLLED_ELEMENT_BYTES: i64 = 128;
 const VECTOR_BYTES: i64 = 16;
 
 impl Lowering<'_> {
@@ -31,15 +34,26 @@ impl Lowering<'_> {
     }
 
     pub(super) fn new_array(&mut self, layout: LayoutId, length: Value, catch: Catch) -> ir::Value {
-        let (element, length, slow) = (self.element_of(layout), self.value(length), self.cold_block());
-        let most = INLINE_ELEMENT_BYTES / if matches!(element, Element::Bool | Element::Byte) { 1 } else { 8 };
-        let is_small = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThanOrEqual, length, most);
-        self.require(is_small, slow);
-        let elements = self.element_bytes(element, length);
-        let padded = self.b.ins().iadd_imm_u(elements, (heap::ELEMENTS_OFFSET + heap::WORD - 1) as i64);
-        let bytes = self.b.ins().band_imm_s(padded, -(heap::WORD as i64));
-        let (array, end) = self.bump(bytes, slow);
-        self.zero_elements(array, end);
+        let (element, known, slow) = (self.element_of(layout), self.defs.int(length), self.cold_block());
+        let (size, length) = (element_size(element), self.value(length));
+        let array = if let Some(count) = known.filter(|count| (0..=UNROLLED_ELEMENT_BYTES / size).contains(count)) {
+            let bytes = heap::ELEMENTS_OFFSET + ((count * size) as usize).next_multiple_of(heap::WORD);
+            let total = self.int(bytes as i64);
+            let (array, zeros) = (self.bump(total, slow).0, self.zeros());
+            for end in (heap::ELEMENTS_OFFSET + 1..=bytes).rev().step_by(VECTOR_BYTES as usize) {
+                self.store(Region::Element, zeros, array, end - VECTOR_BYTES as usize);
+            }
+            array
+        } else {
+            let is_small = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThanOrEqual, length, INLINE_ELEMENT_BYTES / size);
+            self.require(is_small, slow);
+            let elements = self.element_bytes(element, length);
+            let padded = self.b.ins().iadd_imm_u(elements, (heap::ELEMENTS_OFFSET + heap::WORD - 1) as i64);
+            let bytes = self.b.ins().band_imm_s(padded, -(heap::WORD as i64));
+            let (array, end) = self.bump(bytes, slow);
+            self.zero_elements(array, end);
+            array
+        };
         self.write_header(layout, array);
         self.store(Region::Length, length, array, heap::LENGTH_OFFSET);
         self.join_slow_path(array, slow, layout, Some(length), catch)
@@ -62,18 +76,23 @@ impl Lowering<'_> {
         self.store(Region::Header, header, object, 0);
     }
 
+    fn zeros(&mut self) -> ir::Value {
+        let constant = self.b.func.dfg.constants.insert([0; VECTOR_BYTES as usize][..].into());
+        self.b.ins().vconst(I64X2, constant)
+    }
+
     /// Goes down from the end, so that a last store that is half too wide lands on the header, which is written next.
     fn zero_elements(&mut self, array: ir::Value, end: ir::Value) {
         let (body, done) = (self.next_block(), self.next_block());
         let above = self.b.append_block_param(body, I64);
         let elements = self.b.ins().iadd_imm_u(array, heap::ELEMENTS_OFFSET as i64);
+        let zeros = self.zeros();
         self.b.ins().jump(body, &[end.into()]);
 
         self.b.switch_to_block(body);
         let source = self.site(Purpose::Internal);
         self.annotations.offer_poll(body, Offer::Counted, source, Vec::new());
-        let (address, zero) = (self.b.ins().iadd_imm_s(above, -VECTOR_BYTES), self.int(0));
-        let zeros = self.b.ins().splat(I64X2, zero);
+        let address = self.b.ins().iadd_imm_s(above, -VECTOR_BYTES);
         self.store(Region::Element, zeros, address, 0);
         let more = self.b.ins().icmp(IntCC::UnsignedGreaterThan, address, elements);
         self.b.ins().brif(more, body, &[address.into()], done, &[]);

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64};
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData};
-use stillpoint_lang::mir::{Binary, Op, Ty, Unary, Value};
+use stillpoint_lang::mir::{Binary, Const, Op, Ty, Unary, Value};
 
 use super::Lowering;
 use crate::opt::reciprocal;
@@ -121,6 +121,9 @@ impl Lowering<'_> {
 
     /// A value as the word that fields and natives hold.
     pub(super) fn as_word(&mut self, value: Value) -> ir::Value {
+        if let Some(Const::Bool(bool)) = self.defs.constant(value) {
+            return self.int(bool.into());
+        }
         let lowered = self.value(value);
         if self.mir.values[value] == Ty::Bool { self.b.ins().uextend(I64, lowered) } else { lowered }
     }

@@ -181,7 +181,7 @@ impl Lowering<'_> {
 
     /// The element's address, as a base and an offset. A small constant in the index goes into the offset.
     fn element_address(&mut self, element: Element, array: Value, index: Value) -> (ir::Value, i32) {
-        let size = if matches!(element, Element::Bool | Element::Byte) { 1 } else { heap::WORD as i32 };
+        let size = element_size(element) as i32;
         let (variable, constant) = match self.defs.int(index) {
             Some(constant) => (None, constant),
             None => (Some(self.defs.split_offset(index).0), self.defs.split_offset(index).1),
@@ -197,8 +197,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn element_bytes(&mut self, element: Element, count: ir::Value) -> ir::Value {
-        if matches!(element, Element::Bool | Element::Byte) { count } else { self.b.ins().ishl_imm_u(count, 3) }
+        if element_size(element) == 1 { count } else { self.b.ins().ishl_imm_u(count, 3) }
     }
+}
+
+pub(super) fn element_size(element: Element) -> i64 {
+    if matches!(element, Element::Bool | Element::Byte) { 1 } else { heap::WORD as i64 }
 }
 
 fn field_offset(field: Field) -> usize {

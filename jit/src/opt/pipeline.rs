@@ -5,7 +5,7 @@ use std::time::Duration;
 use stillpoint_lang::mir::{self, Function, Program};
 
 use super::inline::{self, Allowance};
-use super::loops::{self, hoist, rotate, steps, strips, unroll, version, widen};
+use super::loops::{self, hoist, recurrences, rotate, steps, strips, unroll, version, widen};
 use super::ranges::{self, Intervals};
 use super::{
     CountedLoops, Optimized, Optimizer, barriers, cleanup, cost, escape, gaps, memory, selects, simplify, threading,
@@ -147,6 +147,8 @@ impl<'a> Pipeline<'a> {
         self.simplify();
         let intervals = self.ranges(true);
         self.selects();
+        self.pass("recurrences", recurrences::run);
+        self.tidy();
         intervals
     }
 

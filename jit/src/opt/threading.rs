@@ -40,10 +40,12 @@ pub fn run(program: &Program, function: &mut Function) -> bool {
             let mut terminator = edit::take_terminator(&mut function.blocks[from]);
             for edge in terminator.edges_mut().filter(|edge| edge.target == block) {
                 let data = &function.blocks[block];
-                if let Some(onward) = repeated.clone().or_else(|| decide(program, &defs, data, &edge.args)) {
+                let onward =
+                    repeated.clone().or_else(|| decide(program, &defs, data, &edge.args)).map(Terminator::Jump);
+                if let Some(terminator) = onward.or_else(|| branches_on_comparison(&defs, data, &edge.args)) {
                     let (params, insts) = (data.params.clone(), data.insts.clone());
                     let cold = data.cold || function.blocks[from].cold;
-                    let terminator = Terminator::Jump(onward);
+
                     edge.target =
                         function.blocks.push(BlockData { params, insts, terminator, origin: data.origin, cold });
                     changed = true;
@@ -56,6 +58,13 @@ pub fn run(program: &Program, function: &mut Function) -> bool {
         ssa::repair(function);
     }
     changed
+}
+
+/// The block's branch, if that is all it has and these arguments make it test a comparison, with which it can fuse.
+fn branches_on_comparison(defs: &Defs, data: &BlockData, args: &[Value]) -> Option<Terminator> {
+    let Terminator::Branch { condition, .. } = data.terminator else { return None };
+    let passed = args[data.params.iter().position(|&param| param == condition)?];
+    (data.insts.is_empty() && matches!(defs.op(passed), Some(Op::Compare(..)))).then(|| data.terminator.clone())
 }
 
 /// The edge by which `block` is left when it is entered from `from`, if the way there has just tested its condition.

@@ -188,7 +188,7 @@ pub enum Op {
     },
     /// The length of an array or a string, which is below 2^48.
     Length(Value),
-    /// An element, or two where the result is a vector. Unchecked, so it must stay behind its bounds check.
+    /// An element; or two as a vector, or eight `Bool`s as an `Int`. Unchecked, so it must stay behind its bounds check.
     Get {
         layout: LayoutId,
         array: Value,

@@ -5,7 +5,7 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::{
-    Atomic, Binary, Block, Compare, Dominators, Edge, Fault, FlowGraph, Function, Inst, Op, PollKind, Program,
+    Atomic, Binary, Block, Compare, Dominators, Edge, Element, Fault, FlowGraph, Function, Inst, Op, PollKind, Program,
     Terminator, Ty, Unary, Value,
 };
 
@@ -172,6 +172,7 @@ impl<'a> Verifier<'a> {
         inst.op.for_each_operand(|value| operands.push(ty(value)));
         let results: Vec<Ty> = inst.results.iter().map(ty).collect();
         let is = |takes: &[Ty], gives: &[Ty]| operands == takes && results == gives;
+        let holds = |element: Element, ty: Ty| element.ty() == ty.lane() || (element, ty) == (Element::Bool, Int);
         let first_result = results.first().copied().unwrap_or(Int);
         match &inst.op {
             Op::Const(constant) => is(&[], &[constant.ty()]),
@@ -217,11 +218,11 @@ impl<'a> Verifier<'a> {
             Op::Load { field, .. } => is(&[Ref], &[program.field(*field).ty]),
             Op::Store { field, .. } => program.field(*field).mutable && is(&[Ref, program.field(*field).ty], &[]),
             Op::Get { layout, .. } => {
-                program.element(*layout).is_some_and(|element| element.ty() == first_result.lane())
+                program.element(*layout).is_some_and(|element| holds(element, first_result))
                     && is(&[Ref, Int], &[first_result])
             }
             Op::Set { layout, value, .. } => {
-                program.element(*layout).is_some_and(|element| element.ty() == ty(value).lane())
+                program.element(*layout).is_some_and(|element| holds(element, ty(value)))
                     && is(&[Ref, Int, ty(value)], &[])
             }
             Op::StringWord { .. } => is(&[Ref, Int], &[Int]),

@@ -3,7 +3,8 @@
 //! Each instruction goes straight to the outermost loop that it can leave. One that is safe only behind a branch
 //! leaves only from a header, which runs whenever the preheader does; versioning lifts the others with their checks.
 
-use stillpoint_lang::mir::{Block, Function, Inst, Op, Program};
+use index_vec::{IndexVec, index_vec};
+use stillpoint_lang::mir::{Block, Function, Inst, LoopId, Op, Program};
 
 use super::Nest;
 use crate::opt::cost;
@@ -18,12 +19,16 @@ pub fn run(program: &Program, function: &mut Function) {
     let writes = nest.writes(program, function);
     let mut defs = Defs::new(function);
     // A value that is kept across a call is spilled, which costs as much as computing it again.
-    let mut calls = index_vec::index_vec![false; writes.len()];
+    let mut calls = index_vec![false; writes.len()];
     for &block in nest.flow.order() {
         if let Some(id) = nest.loops.innermost(block).filter(|_| !function.blocks[block].cold) {
             calls[id] |= function.blocks[block].all_insts().any(|inst| inst.op.runs_other_code(program));
         }
     }
+
+    // That an instruction has not thrown may be what makes a later one safe.
+    let throws = |id| function.blocks[nest.header(id)].insts.iter().any(|inst| inst.op.may_throw(program));
+    let header_throws: IndexVec<LoopId, bool> = nest.loops.ids().map(throws).collect();
 
     let destination = |function: &Function, defs: &Defs, mut block: Block, inst: &Inst| {
         let effect = effect(program, &inst.op);
@@ -31,7 +36,8 @@ pub fn run(program: &Program, function: &mut Function) {
         while let Some(id) = nest.loops.innermost(block) {
             let mut invariant = writes[id].preserves(effect);
             inst.op.for_each_operand(|&value| invariant &= nest.is_invariant(id, defs, value));
-            let safe = block == nest.header(id) || is_speculable(program, function, defs, &inst.op);
+            let safe =
+                block == nest.header(id) && !header_throws[id] || is_speculable(program, function, defs, &inst.op);
             let pays = match inst.op {
                 Op::Const(_) => true,
                 _ if function.blocks[block].cold && !function.blocks[nest.header(id)].cold => false,

@@ -1,8 +1,11 @@
 //! Loop passes, and the shape that they all start from.
 
+mod bytes;
 pub mod counter;
 pub mod hoist;
+pub mod recurrences;
 pub mod rotate;
+mod simple;
 pub mod steps;
 pub mod strips;
 pub mod unroll;

@@ -5,7 +5,7 @@
 //! simplification may follow it.
 
 use rustc_hash::FxHashMap;
-use stillpoint_lang::mir::{Binary, Block, Function, Op, Terminator, Ty, Value};
+use stillpoint_lang::mir::{Binary, Block, Compare, Function, Op, Terminator, Ty, Value};
 
 use super::Nest;
 use crate::opt::defs::Defs;
@@ -27,7 +27,7 @@ pub fn run(function: &mut Function) {
         let rebase = |emitter: &mut Emitter, stepped: &FxHashMap<Value, Stepped>, value: &mut Value| {
             let (counter, offset) = defs.split_offset(*value);
             if let Some(&Stepped { latch, next, step }) = stepped.get(&counter)
-                && offset != 0
+                
                 && nest.dominators.dominates(latch, block)
             {
                 // Cranelift would fold an addition into the step's, and so use the old value after all.
@@ -57,6 +57,18 @@ pub fn run(function: &mut Function) {
             && let Some(&Op::Compare(op, a, b)) = defs.op(*condition)
         {
             let mut operands = [a, b];
+            for (counter, bound) in [(0, 1), (1, 0)] {
+                // `..=` tests its counter before the step. With both sides stepped, the test can come after it.
+                if let Some(&Stepped { latch, next, step }) = stepped.get(&[a, b][counter])
+                    && latch == block
+                    && matches!(op, Compare::Eq | Compare::Ne)
+                    && let Some(id) = nest.loops.headed_by(defs.block([a, b][counter]))
+                    && nest.is_invariant(id, &defs, [a, b][bound])
+                {
+                    operands[counter] = next;
+                    operands[bound] = Emitter { function: emitter.function, block: nest.preheader(id) }.offset([a, b][bound], step);
+                }
+            }
             operands.iter_mut().for_each(|value| rebase(&mut emitter, &stepped, value));
             if operands != [a, b] {
                 *condition = emitter.emit(Op::Compare(op, operands[0], operands[1]), Ty::Bool);

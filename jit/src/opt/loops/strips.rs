@@ -135,10 +135,23 @@ fn emit_poll(emitter: &mut Emitter, header: Block, args: &[Value]) {
     emitter.function.blocks[emitter.block].insts.push(poll);
 }
 
+fn emit_strip_bound(emitter: &mut Emitter, counter: &Counter, first: Value, length: i64) -> Value {
+    if counter.test != Test::Until {
+        let full = emitter.offset(first, length * counter.step);
+        return emitter.binary(if counter.step == 1 { Binary::Min } else { Binary::Max }, full, counter.bound);
+    }
+    // `..=` stops on equality, so its strips count the trips that remain, unsigned.
+    let (low, high) = counter.ordered(first, counter.bound);
+    let (remaining, most) = (emitter.binary(Binary::Sub, high, low), emitter.int(length));
+    let condition = emitter.compare(Compare::Below, remaining, most);
+    let otherwise = emitter.offset(first, (length - 1) * counter.step);
+    emitter.emit(Op::Select { condition, then: counter.bound, otherwise }, Ty::Int)
+}
+
 /// ```text
 /// preheader:  jump strip(starts, bound of the first strip)
 /// strip:      jump header
-/// latch:      branch counter < strip's bound, header, ended
+/// latch:      branch before the strip's bound, header, ended
 /// ended:      the latch's own branch, to `between` or out
 /// between:    poll; jump strip(nexts, bound of the next strip)
 /// ```
@@ -150,12 +163,8 @@ fn cut(function: &mut Function, nest: &Nest, id: LoopId, counter: Counter, lengt
     let strip_bound = edit::twin(function, counter.bound);
     function.blocks[strip].params.push(strip_bound);
 
-    // `..=` compares the counter before its step, which cannot overflow.
-    let (compared, reach) =
-        if counter.test == Test::Until { (counter.current, length - 1) } else { (nexts[counter.position], length) };
     let start_strip = |emitter: &mut Emitter, args: &[Value]| {
-        let full = emitter.offset(args[counter.position], reach * counter.step);
-        let bound = emitter.binary(if counter.step == 1 { Binary::Min } else { Binary::Max }, full, counter.bound);
+        let bound = emit_strip_bound(emitter, &counter, args[counter.position], length);
         emitter.finish(edit::jump(strip, args.iter().copied().chain([bound])));
     };
     start_strip(&mut Emitter { function, block: preheader }, &starts);
@@ -168,8 +177,11 @@ fn cut(function: &mut Function, nest: &Nest, id: LoopId, counter: Counter, lengt
     own_test.edges_mut().filter(|edge| edge.target == header).for_each(|edge| *edge = edit::edge(between, []));
     let ended = edit::add_block(function, latch, own_test);
     let mut emitter = Emitter { function, block: latch };
-    let (earlier, later) = counter.ordered(compared, strip_bound);
-    let condition = emitter.compare(Compare::Lt, earlier, later);
+    let (earlier, later) = counter.ordered(nexts[counter.position], strip_bound);
+    let condition = match counter.test {
+        Test::Until => emitter.compare(Compare::Ne, counter.current, strip_bound),
+        _ => emitter.compare(Compare::Lt, earlier, later),
+    };
     let then = Edge { target: header, args: nexts.into() };
     emitter.finish(Terminator::Branch { condition, then, otherwise: edit::edge(ended, []) });
 }

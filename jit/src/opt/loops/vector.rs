@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stillpoint_lang::mir::{Binary, Compare, Edge, Element, Function, Inst, LayoutId, Op, Program, Ty, Unary, Value};
 
 use super::counter::Stride;
-use super::widen::{Simple, Trip};
+use super::simple::{Simple, Trip};
 use crate::opt::cost;
 use crate::opt::edit::Emitter;
 use crate::opt::effects::only_reads;
@@ -64,33 +64,6 @@ fn has_vector_form(function: &Function, op: &Op, is_invariant: impl Fn(Value) ->
     }
 }
 
-/// The integer parameters that only gather a value by an operation whose order does not matter.
-fn find_reductions(function: &Function, simple: &Simple) -> Vec<(usize, Binary)> {
-    let uses = |value: Value| {
-        let mut count = simple.nexts.iter().filter(|&&next| next == value).count();
-        for inst in simple.body.iter().chain([&simple.poll]) {
-            inst.for_each_operand(|&operand| count += usize::from(operand == value));
-        }
-        count
-    };
-    let reduction = |position: usize| {
-        let (param, next) = (simple.params[position], simple.nexts[position]);
-        let join = match simple.body.iter().find(|inst| inst.results[..] == [next])?.op {
-            Op::Binary(Binary::Sub, a, _) if a == param => Binary::Add,
-            Op::Binary(op @ (Binary::Add | Binary::And | Binary::Or | Binary::Xor), a, b)
-                if a == param || b == param =>
-            {
-                op
-            }
-            _ => return None,
-        };
-        let is_alone = uses(param) == 1 && uses(next) == 1;
-        (function.values[param] == Ty::Int && simple.strides.get(param).is_none() && is_alone)
-            .then_some((position, join))
-    };
-    (0..simple.params.len()).filter_map(reduction).collect()
-}
-
 impl Plan {
     /// `None` where vectors would be wrong, or no quicker.
     pub fn new(
@@ -102,7 +75,7 @@ impl Plan {
         if simple.body.len() > MAX_BODY {
             return None;
         }
-        let reductions = find_reductions(function, simple);
+        let reductions = simple.reductions(function);
         let mut made: FxHashMap<Value, Way> = FxHashMap::default();
         for (position, &param) in simple.params.iter().enumerate() {
             let unreduced = if simple.strides.get(param).is_some() { Way::EachLane } else { Way::InOrder };
@@ -179,9 +152,7 @@ impl Plan {
 
     /// Takes `skip` where two accesses are too close. Gives the first round's parameters.
     pub fn enter(&self, emitter: &mut Emitter, simple: &Simple, skip: &Edge) -> Vec<Value> {
-        let mut first = Trip::new(&simple.params, &simple.starts);
-        let is_linear = |inst: &&Inst| inst.results.iter().any(|&result| simple.strides.get(result).is_some());
-        simple.body.iter().filter(is_linear).for_each(|inst| first.copy(emitter, inst));
+        let first = simple.first_trip(emitter);
         for [earlier, later] in &self.overlaps {
             let distance = emitter.binary(Binary::Sub, first.get(later.index), first.get(earlier.index));
             let (gap, least) = (emitter.offset(distance, -1), emitter.int(MIN_DISTANCE - 1));

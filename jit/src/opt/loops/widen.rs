@@ -4,56 +4,35 @@
 //! The original always gets at least one trip, so the code after the loop needs no second source for its values.
 //! This runs inside strips, after the loop policy, so that no vector is live at a poll between them.
 
-use rustc_hash::FxHashMap;
-use stillpoint_lang::mir::{Binary, Block, Compare, Edge, Function, Inst, LoopId, Op, Program, Terminator, Value};
+use stillpoint_lang::mir::{Binary, Compare, Edge, Function, Program, Terminator, Value};
 
-use super::Nest;
-use super::counter::{Counter, Strides};
-use super::vector;
+use super::simple::{Simple, Trip};
+use super::{Nest, bytes, vector};
 use crate::opt::cost;
 use crate::opt::defs::Defs;
 use crate::opt::edit::{self, Emitter};
-use crate::opt::effects::may_collect;
 use crate::opt::ranges::Intervals;
 
 /// A loop that is known to be shorter is left alone.
 const MIN_TRIPS: u64 = 16;
 const MAX_SCALAR_SIZE: usize = 14;
 const SCALAR_TRIPS: usize = 4;
+const WORDS_OF_BYTES: usize = 2;
 
-/// A loop of one block.
-pub struct Simple {
-    pub params: Vec<Value>,
-    pub starts: Vec<Value>,
-    pub nexts: Vec<Value>,
-    pub poll: Inst,
-    pub body: Vec<Inst>,
-    pub counter: Counter,
-    pub strides: Strides,
-    header: Block,
+enum Plan {
+    Scalars,
+    Bytes,
+    Vectors(vector::Plan),
 }
 
-/// Maps the original's values to those of one trip.
-#[derive(Clone, Default)]
-pub struct Trip(pub FxHashMap<Value, Value>);
-
-impl Trip {
-    pub fn new(params: &[Value], args: &[Value]) -> Self {
-        Self(params.iter().copied().zip(args.iter().copied()).collect())
-    }
-
-    pub fn get(&self, value: Value) -> Value {
-        self.0.get(&value).copied().unwrap_or(value)
-    }
-
-    pub fn copy(&mut self, emitter: &mut Emitter, inst: &Inst) {
-        let mut inst = inst.clone();
-        inst.for_each_operand_mut(|value| *value = self.get(*value));
-        for result in &mut inst.results {
-            let fresh = edit::twin(emitter.function, *result);
-            self.0.insert(std::mem::replace(result, fresh), fresh);
+impl Plan {
+    /// How many copies of the body a round has, and how many trips each makes.
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Plan::Scalars => (SCALAR_TRIPS, 1),
+            Plan::Bytes => (WORDS_OF_BYTES, bytes::TRIPS),
+            Plan::Vectors(plan) => (plan.pairs, 2),
         }
-        emitter.function.blocks[emitter.block].insts.push(inst);
     }
 }
 
@@ -62,15 +41,20 @@ pub fn run(program: &Program, function: &mut Function, intervals: &Intervals, bu
     let defs = Defs::new(function);
 
     for id in nest.hot_innermost(function) {
-        let Some(simple) = simple(program, function, &nest, &defs, id) else { continue };
+        let Some(simple) = Simple::find(program, function, &nest, &defs, id) else { continue };
         if intervals.max_trips(&defs, &simple.counter).is_some_and(|trips| trips < MIN_TRIPS) {
             continue;
         }
         let size = cost::block_size(&function.blocks[simple.header]);
-        let plan = vector::Plan::new(program, function, &simple, |value| nest.is_invariant(id, &defs, value));
-        let copies = plan.as_ref().map_or(SCALAR_TRIPS, |plan| plan.pairs);
-        if (plan.is_some() || size <= MAX_SCALAR_SIZE && is_quick(program, &simple)) && copies * size <= *budget {
-            *budget -= copies * size;
+        let is_invariant = |value| nest.is_invariant(id, &defs, value);
+        let plan = match vector::Plan::new(program, function, &simple, is_invariant) {
+            Some(plan) => Plan::Vectors(plan),
+            None if bytes::suits(program, function, &simple, is_invariant) => Plan::Bytes,
+            None if size <= MAX_SCALAR_SIZE && is_quick(program, &simple) => Plan::Scalars,
+            None => continue,
+        };
+        if let Some(left) = budget.checked_sub(plan.shape().0 * size) {
+            *budget = left;
             widen(&mut Emitter { function, block: nest.preheader(id) }, &simple, plan);
         }
     }
@@ -81,27 +65,10 @@ fn is_quick(program: &Program, simple: &Simple) -> bool {
     simple.body.iter().map(|inst| cost::time(program, &inst.op)).sum::<u64>() <= MAX_SCALAR_SIZE as u64
 }
 
-fn simple(program: &Program, function: &Function, nest: &Nest, defs: &Defs, id: LoopId) -> Option<Simple> {
-    let &[header] = nest.loops.blocks(id) else { return None };
-    let (poll, body) = function.blocks[header].insts.split_first()?;
-    if !matches!(poll.op, Op::Poll(_)) || body.iter().any(|inst| may_collect(program, &inst.op)) {
-        return None;
-    }
-    Some(Simple {
-        counter: Counter::find(function, nest, defs, id)?,
-        strides: Strides::of_loop(function, nest, defs, id),
-        params: function.blocks[header].params.clone(),
-        starts: edit::args_to(function, nest.preheader(id), header).to_vec(),
-        nexts: edit::args_to(function, header, header).to_vec(),
-        poll: poll.clone(),
-        body: body.to_vec(),
-        header,
-    })
-}
-
-fn widen(emitter: &mut Emitter, simple: &Simple, plan: Option<vector::Plan>) {
+fn widen(emitter: &mut Emitter, simple: &Simple, plan: Plan) {
     let Simple { counter, header, .. } = *simple;
-    let trips = plan.as_ref().map_or(SCALAR_TRIPS, |plan| 2 * plan.pairs) as i64;
+    let (copies, trips_each) = plan.shape();
+    let trips = (copies * trips_each) as i64;
     let rest = edit::add_forwarder(emitter.function, header);
     let skip = edit::edge(rest, simple.starts.iter().copied());
     let span = counter.emit_span(emitter, &skip);
@@ -112,8 +79,8 @@ fn widen(emitter: &mut Emitter, simple: &Simple, plan: Option<vector::Plan>) {
     let reach = emitter.offset(span, -trips);
     let stop = emitter.binary(if counter.step == 1 { Binary::Add } else { Binary::Sub }, counter.start, reach);
     let starts = match &plan {
-        Some(plan) => plan.enter(emitter, simple, &skip),
-        None => simple.starts.clone(),
+        Plan::Vectors(plan) => plan.enter(emitter, simple, &skip),
+        Plan::Scalars | Plan::Bytes => simple.starts.clone(),
     };
 
     let wide = edit::add_block(emitter.function, header, Terminator::Unreachable);
@@ -122,14 +89,17 @@ fn widen(emitter: &mut Emitter, simple: &Simple, plan: Option<vector::Plan>) {
     emitter.finish(edit::jump(wide, starts));
     emitter.block = wide;
     Trip::new(&simple.params, &values).copy(emitter, &simple.poll);
-    match &plan {
-        Some(plan) => (0..plan.pairs).for_each(|_| values = plan.emit_pair(emitter, simple, &values)),
-        None => (0..SCALAR_TRIPS).for_each(|_| values = emit_trip(emitter, simple, &values)),
+    for _ in 0..copies {
+        values = match &plan {
+            Plan::Scalars => emit_trip(emitter, simple, &values),
+            Plan::Bytes => bytes::emit(emitter, simple, &values),
+            Plan::Vectors(plan) => plan.emit_pair(emitter, simple, &values),
+        };
     }
     let (earlier, later) = counter.ordered(values[counter.position], stop);
     let condition = emitter.compare(Compare::Le, earlier, later);
     emitter.guard(condition, false, &Edge { target: wide, args: values.iter().copied().collect() });
-    if let Some(plan) = &plan {
+    if let Plan::Vectors(plan) = &plan {
         plan.leave(emitter, &mut values);
     }
     emitter.finish(edit::jump(rest, values));
