@@ -264,10 +264,12 @@ impl Simplifier<'_> {
                 return Some(self.emit(Op::Unary(Unary::BoolToInt, condition), Ty::Int));
             }
             (Some(Const::Int(0)), Some(Const::Int(1))) => {
-    let opposite = self.not(condition);
-    return Some(self.emit(Op::Unary(Unary::BoolToInt, opposite), Ty::Int));
-}
-_ => {} } if let Some((Compare::Lt | Compare::Le, less, more)) = self.defs.relation(self.function, condition, true) {
+                let opposite = self.not(condition);
+                return Some(self.emit(Op::Unary(Unary::BoolToInt, opposite), Ty::Int));
+            }
+            _ => {}
+        }
+        if let Some((Compare::Lt | Compare::Le, less, more)) = self.defs.relation(self.function, condition, true) {
             if (then, otherwise) == (less, more) || (then, otherwise) == (more, less) {
                 let op = if then == less { Binary::Min } else { Binary::Max };
                 return Some(self.emit(Op::Binary(op, less, more), Ty::Int));

@@ -27,7 +27,6 @@ pub fn run(function: &mut Function) {
         let rebase = |emitter: &mut Emitter, stepped: &FxHashMap<Value, Stepped>, value: &mut Value| {
             let (counter, offset) = defs.split_offset(*value);
             if let Some(&Stepped { latch, next, step }) = stepped.get(&counter)
-                
                 && nest.dominators.dominates(latch, block)
             {
                 // Cranelift would fold an addition into the step's, and so use the old value after all.
@@ -66,7 +65,8 @@ pub fn run(function: &mut Function) {
                     && nest.is_invariant(id, &defs, [a, b][bound])
                 {
                     operands[counter] = next;
-                    operands[bound] = Emitter { function: emitter.function, block: nest.preheader(id) }.offset([a, b][bound], step);
+                    operands[bound] =
+                        Emitter { function: emitter.function, block: nest.preheader(id) }.offset([a, b][bound], step);
                 }
             }
             operands.iter_mut().for_each(|value| rebase(&mut emitter, &stepped, value));

@@ -11,7 +11,7 @@
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 use stillpoint_lang::mir::{
-    Binary, Block, Compare, Edge, Function, Inst, LoopId, Op, PollKind, Program, Terminator, Value,
+    Binary, Block, Compare, Edge, Function, Inst, LoopId, Op, PollKind, Program, Terminator, Ty, Value,
 };
 
 use super::Nest;
