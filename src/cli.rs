@@ -11,7 +11,9 @@ use crate::commands::attach::Attach;
 use crate::commands::check::Check;
 use crate::commands::compile::Compile;
 use crate::commands::profile::Profile;
+use crate::commands::repl::Repl;
 use crate::commands::run::{Eval, Run};
+use crate::commands::test::Test;
 use crate::commands::ttsp::Ttsp;
 
 /// Runs Still scripts as native code, and shows their safepoints.
@@ -40,6 +42,10 @@ pub enum Command {
     Profile(Profile),
     /// Ask a running script about its threads or its heap, or reload it
     Attach(Attach),
+    /// Run each `fn test_*()`
+    Test(Test),
+    /// Evaluate lines as you type them
+    Repl(Repl),
     /// Print a completion script for a shell
     Completions { shell: Shell },
 }

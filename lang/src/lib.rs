@@ -13,11 +13,12 @@ mod stack;
 mod syntax;
 pub mod typed;
 
-pub use check::check;
+pub use check::{History, check};
 pub use diagnostics::{Diagnostic, Diagnostics};
 pub use lower::{Export, HostFunction, Linker, Loaded, MAX_INSTANCE_PARTS, Roots, ValueType};
 pub use options::{Capability, Entry, Options};
 pub use source::{
     FileLoader, Loader, MAX_FILE_BYTES, NoImports, ReadError, Source, SourceFile, SourceId, SourceKind, Sources, Span,
 };
+pub use syntax::is_unfinished;
 pub use typed::Checked;

@@ -1,7 +1,7 @@
 //! Source files, places in them, and the way to find imported ones.
 //!
-//! Invariant: stored text has no byte-order mark and no CRLF, so no later stage needs to know of either. Removing
-//! them changes no line or column.
+//! Invariant: stored text has no byte-order mark, and its lines end in LF where they ended in CRLF or CR, so no later
+//! stage needs to know of those. That changes no line or column.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -49,7 +49,7 @@ impl Span {
 }
 
 /// Who wrote a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SourceKind {
     Prelude,
     /// The declarations of an embedding program.
@@ -94,7 +94,7 @@ impl Sources {
     pub(crate) fn add(&mut self, mut file: SourceFile, kind: SourceKind, module: &str) -> SourceId {
         let text = file.text.strip_prefix('\u{feff}').unwrap_or(&file.text);
         if text.len() != file.text.len() || memchr::memchr(b'\r', text.as_bytes()).is_some() {
-            file.text = text.replace("\r\n", "\n").into();
+            file.text = text.replace("\r\n", "\n").replace('\r', "\n").into();
         }
         self.0.push(Arc::new(Source { file, kind, module: module.into(), lines: OnceLock::new() }))
     }

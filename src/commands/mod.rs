@@ -4,5 +4,7 @@ pub mod attach;
 pub mod check;
 pub mod compile;
 pub mod profile;
+pub mod repl;
 pub mod run;
+pub mod test;
 pub mod ttsp;

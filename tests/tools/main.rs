@@ -5,8 +5,10 @@ mod endings;
 mod live;
 mod logs;
 mod profile;
+mod repl;
 #[path = "../support/mod.rs"]
 mod support;
+mod test;
 mod ttsp;
 mod watch;
 

@@ -8,6 +8,7 @@ mod error;
 mod events;
 mod listing;
 mod natives;
+mod repl;
 mod script;
 mod vm;
 
@@ -21,6 +22,7 @@ pub use engine::Engine;
 pub use error::{Error, Location, ScriptError, Trace};
 pub use events::{Collection, Event, Observer, Sighting, Stop};
 pub use listing::{ListedFunction, Listing};
+pub use repl::Repl;
 pub use stillpoint_jit::dump::{OmittedPoll, PlacedPoll, Polls, kind_name, reason_name};
 pub use stillpoint_jit::{Architecture, Target};
 pub use stillpoint_lang::{Diagnostics, ReadError, SourceFile};

@@ -1,7 +1,9 @@
 //! A script that has been checked and lowered, and is not yet tied to a heap.
 
 use stillpoint_lang::mir::Program;
-use stillpoint_lang::{Checked, Entry, FileLoader, Linker, Loaded, Loader, NoImports, Options, Roots, SourceFile};
+use stillpoint_lang::{
+    Checked, Diagnostics, Entry, FileLoader, History, Linker, Loaded, Loader, NoImports, Options, Roots, SourceFile,
+};
 
 use crate::{Config, Error, Host};
 
@@ -29,6 +31,15 @@ impl Script {
         Ok(next)
     }
 
+    /// A later version, whose `main` is one more entry after `history`, and the history with that entry.
+    pub fn after_entry(&self, history: &History, entry: SourceFile, config: &Config) -> Result<(Self, History), Error> {
+        let check = |loader: &mut dyn Loader, options: Options| history.check(entry, loader, options);
+        let (checked, history) = with_options(Entry::Expression, config, check)?;
+        let mut next = self.clone();
+        next.loaded = next.linker.load(&checked, Roots::Main)?;
+        Ok((next, history))
+    }
+
     #[inline]
     pub fn program(&self) -> &Program {
         self.linker.program()
@@ -36,7 +47,14 @@ impl Script {
 }
 
 fn check(source: SourceFile, entry: Entry, config: &Config) -> Result<Checked, Error> {
+    with_options(entry, config, |loader, options| stillpoint_lang::check(source, loader, options))
+}
+
+fn with_options<T>(
+    entry: Entry,
+    config: &Config,
+    check: impl FnOnce(&mut dyn Loader, Options) -> Result<T, Diagnostics>,
+) -> Result<T, Error> {
     let loader: &mut dyn Loader = if config.imports { &mut FileLoader } else { &mut NoImports };
-    let options = Options { entry, host: &config.host.declarations()?, capabilities: &config.capabilities };
-    Ok(stillpoint_lang::check(source, loader, options)?)
+    Ok(check(loader, Options { entry, host: &config.host.declarations()?, capabilities: &config.capabilities })?)
 }

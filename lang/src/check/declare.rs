@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::checker::Checker;
 use super::limits::{MAX_FIELDS, MAX_GENERICS, MAX_OVERLOADS, MAX_PARAMETERS, too_many};
-use super::names::{Const, Def, HOST, Head, Namespace, PRELUDE};
+use super::names::{Const, Def, HOST, Head, Namespace, PRELUDE, ROOT};
 use super::suggest::duplicate;
 use crate::Capability;
 use crate::diagnostics::Diagnostic;
@@ -66,11 +66,12 @@ impl<'s> Declarer<'_, 's> {
 
     fn create_scopes(&mut self) {
         let names = &mut self.program.names;
-        names.scopes.resize(2, Default::default());
+        names.scopes.resize(3, Default::default());
         for (file, source) in self.program.sources.iter() {
             let scope = match source.kind {
                 SourceKind::Prelude if source.module.is_empty() => PRELUDE,
                 SourceKind::Host => HOST,
+                SourceKind::Script if source.module.is_empty() => ROOT,
                 _ => names.scopes.push(Default::default()),
             };
             names.file_scopes.push(scope);

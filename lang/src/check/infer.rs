@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::checker::{Binder, Checker, Frame};
 use super::coerce::{Want, Why};
 use super::exhaustive;
+use super::history::Variable;
 use crate::diagnostics::Diagnostic;
 use crate::source::Span;
 use crate::syntax::ast;
@@ -25,12 +26,13 @@ pub struct Lessons {
     stuck: Vec<(Span, Type)>,
 }
 
-/// Checks `function`, whose syntax is given. One that `prints` shows its last value instead of returning it.
-pub fn check_function(
+/// Checks `function`, whose syntax is given. One made of loose statements shows its last value instead of returning it,
+/// and is given the `variables` that it inherits.
+pub(super) fn check_function(
     program: &Checked,
     id: FnId,
     (syntax, body): (&ast::Function<'_>, &ast::Expr<'_>),
-    prints: bool,
+    variables: Option<&[Variable]>,
     errors: &mut Vec<Diagnostic>,
 ) -> Body {
     let function = &program.functions[id];
@@ -44,9 +46,13 @@ pub fn check_function(
         checker.frames.push(Frame::returning(Some((result.clone(), why))));
         let names = syntax.params.iter().map(|param| param.name);
         let params = checker.parameters(names.zip(program.signature(id).params.iter().cloned()).collect());
-        let root = if prints { checker.printed(body) } else { checker.expect(body, &result, why) };
+        checker.inherit(variables.unwrap_or(&[]));
+        let root = if variables.is_some() { checker.printed(body) } else { checker.expect(body, &result, why) };
         passes += 1;
         if !checker.conclude() || passes == MAX_PASSES {
+            if program.is_interactive && variables.is_some() {
+                checker.require_known_variables(root);
+            }
             return checker.finish(params, root, errors);
         }
         learned = checker.lessons.learned;

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::history::{History, drop_replaced};
 use super::names::Def;
 use crate::diagnostics::Diagnostic;
 use crate::source::{Loader, MAX_FILE_BYTES, ReadError, SourceFile, SourceId, SourceKind, Sources, Span};
-use crate::syntax::ast::Item;
+use crate::syntax::ast::{Function, Item, Name};
 use crate::syntax::{Arena, Mode, parse_file};
 use crate::{Entry, Options};
 
@@ -38,12 +39,15 @@ pub struct Files<'s> {
     pub root: SourceId,
     /// The items of each of `sources`.
     pub items: Vec<Vec<Item<'s>>>,
+    /// The function made of the root's loose statements, where it may have them.
+    pub statements: Option<&'s Function<'s>>,
     /// What each imported name stands for.
     pub modules: FxHashMap<&'s str, Def>,
 }
 
 /// `texts` keeps the sources alive for the syntax trees, which borrow from them.
 pub fn load<'s>(
+    history: Option<&History>,
     root: SourceFile,
     loader: &mut dyn Loader,
     options: Options<'_>,
@@ -59,15 +63,19 @@ pub fn load<'s>(
     }
     let root_name = root.name.clone();
     let root_module = Path::new(&*root_name).file_name().and_then(|name| name.to_str()?.strip_suffix(".still"));
+    let first_entry = sources.iter().len();
+    for entry in history.into_iter().flat_map(History::entries) {
+        sources.add(entry.clone(), SourceKind::Script, "");
+    }
     let root = sources.add(root, SourceKind::Script, "");
-    let mut files = Files { sources, root, items: Vec::new(), modules: FxHashMap::default() };
+    let mut files = Files { sources, root, items: Vec::new(), statements: None, modules: FxHashMap::default() };
     while files.items.len() < files.sources.iter().len() {
         let file = SourceId::new(files.items.len());
         let source = &files.sources[file];
         let importer = source.file.name.clone();
         let mode = match source.kind {
             SourceKind::Prelude => Mode::Outline,
-            _ if file == root && options.entry == Entry::Expression => Mode::Statements,
+            SourceKind::Script if file <= root && options.entry == Entry::Expression => Mode::Statements,
             _ => Mode::Items,
         };
         if source.file.text.len() > MAX_FILE_BYTES {
@@ -76,7 +84,12 @@ pub fn load<'s>(
             files.items.push(Vec::new());
             continue;
         }
-        let items = parse_file(arena, file, texts.alloc(source.file.text.clone()), mode, errors);
+        let mut items = parse_file(arena, file, texts.alloc(source.file.text.clone()), mode, errors);
+        if let Some(Item::Function(statements)) = items.pop_if(|_| mode == Mode::Statements).filter(|_| file == root) {
+            // An entry may declare a `main` of its own.
+            let name = Name { text: if history.is_some() { "<entry>" } else { "main" }, ..statements.name };
+            files.statements = Some(arena.keep(Function { name, ..*statements }));
+        }
         for item in &items {
             let Item::Import(name) = item else { continue };
             files.modules.entry(name.text).or_insert_with(|| {
@@ -95,6 +108,9 @@ pub fn load<'s>(
             });
         }
         files.items.push(items);
+    }
+    if history.is_some() {
+        drop_replaced(&mut files.items[first_entry..=root.index()], &files.sources, arena);
     }
     files
 }

@@ -11,6 +11,7 @@ mod control;
 mod declare;
 mod exhaustive;
 mod expr;
+mod history;
 mod infer;
 mod limits;
 mod load;
@@ -25,10 +26,11 @@ mod unify;
 
 use bumpalo::Bump;
 use declare::Declarer;
+pub use history::History;
 use names::{Def, Namespace, View};
 pub(crate) use names::{Names, find_method};
 
-use crate::syntax::ast::{self, FunctionBody, Item};
+use crate::syntax::ast::{self, FunctionBody};
 use crate::syntax::{Arena, parse_function_at};
 use crate::typed::{Body, Checked, FnId, Signature, Type};
 use crate::{Diagnostic, Diagnostics, Entry, Loader, Options, SourceFile, Span};
@@ -46,37 +48,57 @@ const FIRST_CHUNK: usize = 64 << 10;
 /// assert_eq!(diagnostics.errors()[0].message, "`sleep` takes `int`, but this is `float`");
 /// ```
 pub fn check(root: SourceFile, loader: &mut dyn Loader, options: Options<'_>) -> Result<Checked, Diagnostics> {
+    check_after(None, root, loader, options)
+}
+
+fn check_after(
+    history: Option<&History>,
+    root: SourceFile,
+    loader: &mut dyn Loader,
+    options: Options<'_>,
+) -> Result<Checked, Diagnostics> {
     let (arena, texts, mut errors) = (Bump::with_capacity(FIRST_CHUNK), typed_arena::Arena::new(), Vec::new());
-    let load::Files { sources, root, mut items, modules } =
-        load::load(root, loader, options, (Arena(&arena), &texts), &mut errors);
+    let load::Files { sources, root, items, statements, modules } =
+        load::load(history, root, loader, options, (Arena(&arena), &texts), &mut errors);
     let parsed_cleanly = errors.is_empty();
     // Either may have swallowed any number of items, whose uses would all be errors.
     if errors.iter().any(|error| matches!(error.id, "unclosed-string" | "unclosed-comment")) {
         return Err(Diagnostics::new(&sources, errors));
     }
-    let names = Names { capabilities: options.capabilities.to_vec(), ..Names::default() };
-    let mut program =
-        Checked { sources, root, functions: Default::default(), adts: Default::default(), main: None, names };
+    let (root_has_items, is_interactive) = (!items[root.index()].is_empty(), history.is_some());
+    let names = Names { capabilities: options.capabilities.to_vec(), root_has_items, ..Names::default() };
+    let mut program = Checked {
+        sources,
+        root,
+        functions: Default::default(),
+        adts: Default::default(),
+        main: None,
+        is_interactive,
+        names,
+    };
 
-    let statements = items[root.index()].pop_if(|_| options.entry == Entry::Expression);
     let mut declarer =
         Declarer { program: &mut program, errors: &mut errors, bodies: Vec::new(), constants: Vec::new() };
     declarer.declare(items, &modules);
-    let printing = match statements {
-        Some(Item::Function(statements)) => Some(declarer.function(statements, &[], None)),
-        _ => None,
-    };
+    let printing = statements.map(|statements| declarer.function(statements, &[], None));
     let Declarer { bodies, constants, .. } = declarer;
     constants::evaluate_all(&mut program, &constants, &mut errors);
 
-    match find_main(&program, options.entry) {
+    match find_main(&program, if is_interactive { Entry::Library } else { options.entry }) {
         Ok(main) => program.main = printing.or(main),
         Err(error) if parsed_cleanly => errors.push(error),
         Err(_) => {}
     }
+    let variables = history.map_or(Vec::new(), |history| history.variables_in(&program));
     for (id, syntax) in bodies {
         if let FunctionBody::Parsed(body) = &syntax.body {
-            let body = infer::check_function(&program, id, (syntax, body), printing == Some(id), &mut errors);
+            let body = infer::check_function(
+                &program,
+                id,
+                (syntax, body),
+                (printing == Some(id)).then_some(&variables[..]),
+                &mut errors,
+            );
             program.functions[id].body = Box::new(body).into();
         }
     }
@@ -130,7 +152,7 @@ pub(crate) fn prelude_signature(program: &Checked, id: FnId) -> Signature {
 
 pub(crate) fn prelude_body(program: &Checked, id: FnId) -> Body {
     finish_deferred(program, id, |syntax, errors| match syntax.body {
-        FunctionBody::Parsed(body) => Some(infer::check_function(program, id, (syntax, body), false, errors)),
+        FunctionBody::Parsed(body) => Some(infer::check_function(program, id, (syntax, body), None, errors)),
         _ => None,
     })
 }

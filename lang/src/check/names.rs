@@ -22,6 +22,8 @@ define_index_type! {
 
 pub const PRELUDE: ScopeId = ScopeId::from_raw_unchecked(0);
 pub const HOST: ScopeId = ScopeId::from_raw_unchecked(1);
+/// The root file's, which all the entries of a history share.
+pub const ROOT: ScopeId = ScopeId::from_raw_unchecked(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Def {
@@ -85,6 +87,7 @@ pub struct Names {
     pub members: IndexVec<AdtId, FxHashMap<Arc<str>, u32>>,
     pub consts: IndexVec<ConstId, Const>,
     pub capabilities: Vec<Capability>,
+    pub root_has_items: bool,
 }
 
 impl Names {

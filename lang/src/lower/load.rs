@@ -108,7 +108,7 @@ impl<'a> Load<'a> {
             .map(|(_, source)| {
                 // A new version of the script may come from another path.
                 let key = match source.kind {
-                    SourceKind::Script => source.module.to_string(),
+                    SourceKind::Script if !checked.is_interactive => source.module.to_string(),
                     kind => format!("{kind:?} {}", source.file.name),
                 };
                 let id = *files.entry(key).or_insert_with(|| program.files.push(source.file.clone()));

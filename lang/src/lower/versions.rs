@@ -44,7 +44,15 @@ impl Declarations {
             // The prelude is the same in every version, ids included, so start-up need not spell it out.
             let signature = (author(function.span) != SourceKind::Prelude).then(|| checked.signature(id));
             Declaration {
-                name: signature.map_or(String::new(), |_| checked.function_name(id)),
+                name: match signature {
+                    None => String::new(),
+                    // At a prompt, another signature makes another function. Old closures go on calling the old one.
+                    Some(signature) if checked.is_interactive => {
+                        let ty = checked.type_name(&Type::Fn(Arc::new(signature.clone())), &function.generics);
+                        format!("{}<{}>: {ty}", checked.function_name(id), function.generics.len())
+                    }
+                    Some(_) => checked.function_name(id),
+                },
                 author: author(function.span),
                 form: Form::Function { diverges: function.diverges },
                 generics: function.generics.len(),

@@ -2,6 +2,7 @@
 
 use super::ast::{Condition, Expr, ExprKind, For, Name, Pattern, Statement};
 use super::habits;
+use super::items::Mode;
 use super::lexer::Kind;
 use super::parser::{Growing, Parsed, Parser};
 use crate::diagnostics::Diagnostic;
@@ -114,7 +115,7 @@ impl<'s> Parser<'s, '_> {
         if self.at(Kind::Semicolon) {
             return Ok(Some(self.bump()));
         }
-        if self.previous.end == self.block_end {
+        if self.previous.end == self.block_end || self.at(Kind::End) && self.mode == Mode::Statements {
             return Ok(None);
         }
         if !self.starts_line() && !self.at(Kind::CloseBrace) && !self.at(Kind::End) || self.at(Kind::Unknown) {

@@ -14,7 +14,7 @@ pub enum Mode {
     Items,
     /// Skips the parameters, results and bodies of functions, for [`parse_function_at`] to parse when they are needed.
     Outline,
-    /// Statements may stand among the items. They become the last item, a function called `main`.
+    /// Statements may stand among the items. They become the last item, a function without a name.
     Statements,
 }
 
@@ -26,11 +26,11 @@ pub fn parse_file<'s>(
     errors: &mut Vec<Diagnostic>,
 ) -> Vec<Item<'s>> {
     let mut parser = Parser::new(arena, file, text, 0, errors);
-    parser.outline = mode == Mode::Outline;
+    parser.mode = mode;
     if mode == Mode::Statements {
         let span = Span { file, start: 0, end: text.len() as u32 };
         let body = Expr { kind: parser.statements(None).unwrap_or(ExprKind::Error), span };
-        let name = Name { text: "main", span: Span { end: 0, ..span } };
+        let name = Name { text: "", span: Span { end: 0, ..span } };
         parser.items.push(Item::Function(arena.keep(Function {
             body: FunctionBody::Parsed(arena.keep(body)),
             span,
@@ -186,7 +186,7 @@ impl<'s> Parser<'s, '_> {
     fn rest_of_function(&mut self, function: &mut Function<'s>) -> Parsed<()> {
         function.generics = self.generics()?;
         self.expect(Kind::OpenParen, "`(`")?;
-        if self.outline {
+        if self.mode == Mode::Outline {
             self.defer(function);
             return Ok(());
         }

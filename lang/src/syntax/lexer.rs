@@ -316,6 +316,28 @@ impl Lexer<'_> {
     }
 }
 
+/// Whether `text` ends inside a bracket, string or comment, or where more must follow.
+pub fn is_unfinished(text: &str) -> bool {
+    use Kind::*;
+    let mut lexer = Lexer { text, at: 0 };
+    let (mut depth, mut tries, mut last) = (0, 0, [End; 2]);
+    loop {
+        let kind = lexer.next().kind;
+        match kind {
+            End => break,
+            OpenParen | OpenBracket | OpenBrace => depth += 1,
+            CloseParen | CloseBracket | CloseBrace if depth == 0 => return false,
+            CloseParen | CloseBracket | CloseBrace => depth -= 1,
+            Try | Catch if depth == 0 => tries += if kind == Try { 1 } else { -1 },
+            _ => {}
+        }
+        last = [last[1], kind];
+    }
+    let operator =
+        matches!(last[1], Arithmetic(_) | Compound(_) | Compare(_) | Assign | AndAnd | OrOr | Coalesce | Dot);
+    depth > 0 || tries > 0 || operator || matches!(last, [At, Name] | [_, Else | UnclosedString | UnclosedComment])
+}
+
 /// Where a string would end on this line, if the quote before `rest` opened a literal inside `braces` open braces.
 fn end_of_nested_string(rest: &[u8], mut braces: u32) -> Option<usize> {
     let mut in_literal = true;

@@ -15,4 +15,5 @@ mod recovery;
 mod types;
 
 pub use items::{Mode, parse_file, parse_function_at};
+pub use lexer::is_unfinished;
 pub use parser::{Arena, MAX_NESTING, too_deep};

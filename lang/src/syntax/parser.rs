@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::ast::{Item, Name};
 use super::habits;
+use super::items::Mode;
 use super::lexer::{Kind, Lexer, Token};
 use crate::diagnostics::Diagnostic;
 use crate::source::{SourceId, Span};
@@ -59,8 +60,7 @@ pub struct Parser<'s, 'e> {
     pub unclosed: bool,
     /// Where the current top-level item starts.
     pub item_start: u32,
-    /// Whether all of a function but its name is skipped.
-    pub outline: bool,
+    pub mode: Mode,
     pub in_interpolation: bool,
     pub items: Vec<Item<'s>>,
     pub errors: &'e mut Vec<Diagnostic>,
@@ -82,7 +82,7 @@ impl<'s, 'e> Parser<'s, 'e> {
             block_end: u32::MAX,
             unclosed: false,
             item_start: start,
-            outline: false,
+            mode: Mode::Items,
             in_interpolation: false,
             items: Vec::new(),
             errors,

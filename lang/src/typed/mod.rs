@@ -38,6 +38,8 @@ pub struct Checked {
     pub adts: IndexVec<AdtId, Adt>,
     /// The root's `fn main()`, or the function made of an expression to evaluate.
     pub main: Option<FnId>,
+    /// Whether it was made of a [`History`](crate::History), whose entries are files without a module.
+    pub(crate) is_interactive: bool,
     pub(crate) names: Names,
 }
 

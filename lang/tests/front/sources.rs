@@ -14,6 +14,7 @@ fn a_windows_file_reads_like_a_clean_one() {
     let clean = "fn main() { x;\n\tlet größe = 1; y }";
     let shown = |text: &str| check_text(text).unwrap_err().to_string();
     assert_eq!(shown(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))), shown(clean));
+    assert_eq!(shown(&clean.replace('\n', "\r")), shown(clean));
     assert!(shown(clean).contains("test.still:2:17"));
 }
 

@@ -17,6 +17,7 @@ use stillpoint_lang::mir::{self, NativeId, Ty};
 use crate::boundary::HostCall;
 use crate::script::Script;
 use crate::vm::context::{Cx, Rooted};
+use crate::vm::roots::GlobalRoot;
 
 pub type Outcome = Result<Results, Thrown>;
 type Function = fn(&mut Cx, Args) -> Outcome;
@@ -209,6 +210,17 @@ pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
         "_now_ns" => io::now_ns,
         "_sleep" => io::sleep,
         "_exit" => io::exit,
+
+        "_keep_variable" => |cx, args| {
+            let cell = cx.get(args.object(1));
+            cx.vm.variables.lock().insert(args.int(0), GlobalRoot::new(cx, cell));
+            give(cell)
+        },
+        "_kept_variable" => |cx, args| {
+            // An entry that was interrupted may still be leaving while a later one frees the slot.
+            let cell = cx.vm.variables.lock().get(&args.int(0)).and_then(|root| root.get(cx));
+            give(cell.ok_or_else(|| cx.throw("the variable is gone"))?)
+        },
 
         "_thread_start" => threads::start,
         "_thread_join" => threads::join,

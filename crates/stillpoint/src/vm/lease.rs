@@ -44,6 +44,11 @@ impl Vm {
         self.end(&lease, &lease, reason);
     }
 
+    /// Likewise, for the threads that hold `lease`.
+    pub fn revoke(&self, lease: &Lease, reason: Halt) {
+        self.end(&self.lease.lock(), lease, reason);
+    }
+
     /// Halts the script for good, and ends the timer's thread.
     pub fn close(&self) {
         // The two locks that are taken next publish it.
@@ -89,7 +94,7 @@ impl Vm {
     /// Not for a running thread.
     pub fn set_deadline(&self, at: Instant, lease: &Arc<Lease>) -> Result<(), Error> {
         if at <= Instant::now() {
-            self.end(&self.lease.lock(), lease, Halt::DeadlineExceeded);
+            self.revoke(lease, Halt::DeadlineExceeded);
             return Ok(());
         }
         let mut timer = self.deadlines.state.lock();
@@ -135,7 +140,7 @@ impl Vm {
                 Some(at) if now < at => _ = changed.wait_until(&mut timer, at),
                 Some(_) => {
                     for (_, lease) in timer.pending.extract_if(..=(now, usize::MAX), |_, _| true) {
-                        self.end(&self.lease.lock(), &lease, Halt::DeadlineExceeded);
+                        self.revoke(&lease, Halt::DeadlineExceeded);
                     }
                     timer.wakes_at = timer.pending.first_key_value().map(|(&(at, _), _)| at);
                 }

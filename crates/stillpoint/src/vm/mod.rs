@@ -88,6 +88,8 @@ pub struct Vm {
     pub code: CodeCache,
     pub roots: Arc<RootTable>,
     pub resources: Resources,
+    /// The cell of each variable that a [`crate::Repl`] keeps, by slot.
+    pub variables: Mutex<rustc_hash::FxHashMap<i64, GlobalRoot>>,
     /// What is thrown where there is no memory even for an error.
     spare_error: OnceLock<GlobalRoot>,
     locks: locks::Locks,
@@ -146,6 +148,7 @@ impl Vm {
             code: CodeCache::default(),
             roots: Arc::default(),
             resources: Resources::default(),
+            variables: Mutex::default(),
             spare_error: OnceLock::new(),
             locks: locks::Locks::default(),
             threads: threads::Threads::default(),
