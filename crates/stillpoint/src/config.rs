@@ -37,6 +37,7 @@ pub enum Tier {
     Auto,
     /// Native code, for everything that the script can reach.
     Jit,
+    /// The interpreter alone.
     Interp,
 }
 

@@ -7,8 +7,10 @@ pub use stillpoint_heap::Report as Collection;
 
 use crate::Location;
 
-/// Hears of events on the thread that caused them, never while the world is stopped. It must not use the engine.
+/// Hears of events on the thread that caused them, never while the world is stopped. It cannot use the engine,
+/// except to interrupt it.
 pub trait Observer: Send + Sync {
+    /// A panic in it is reported, and goes no further.
     fn observe(&self, event: &Event);
 }
 

@@ -1,4 +1,4 @@
-//! Embed Still: fast scripts that you can stop, limit and call from many threads.
+#![doc = include_str!("../README.md")]
 
 mod boundary;
 mod config;
@@ -30,3 +30,7 @@ pub use vm::inspect::{LockedObject, ThreadDump, ThreadInfo, ThreadState, TypeCen
 pub use vm::profile::{Activity, Profiler, SampledFrame, StackSample};
 #[doc(hidden)]
 pub use {stillpoint_jit::PlantedFault, vm::poll_stress::PollStress};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Guide;
