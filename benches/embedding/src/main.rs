@@ -5,8 +5,8 @@
 //! cargo run --release --no-default-features --features mlua
 //! ```
 //!
-//! Each engine does the same work by its own fastest safe API. A figure is the median of many short batches, so that
-//! the few which another process interrupts do not count.
+//! Each engine does the same work by its own fastest safe API. A figure is the median of many batches, in
+//! processor time, so that a busy machine changes it little. The interrupt alone is in wall time.
 
 #[cfg(feature = "mlua")]
 mod mlua;
@@ -40,6 +40,14 @@ fn main() {
     rhai::run(&Bench("rhai"));
     #[cfg(feature = "wasmtime")]
     wasmtime::run(&Bench("wasmtime"));
+}
+
+/// Of every thread of this process.
+fn processor_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only fills `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// The workloads, for the engine that it names. Each checks the script's answer.
@@ -92,9 +100,9 @@ impl Bench {
     fn time<T: PartialEq + Debug>(&self, name: &str, operations: i64, expected: T, mut work: impl FnMut() -> T) {
         assert_eq!(work(), expected);
         let mut batch = |rounds: u32| {
-            let start = Instant::now();
+            let start = processor_time();
             (0..rounds).for_each(|_| _ = black_box(work()));
-            start.elapsed()
+            processor_time() - start
         };
         let rounds = (0..).map(|power| 1 << power).find(|&rounds| batch(rounds).min(batch(rounds)) >= BATCH).unwrap();
         self.report(name, || batch(rounds).as_secs_f64() / f64::from(rounds) / operations as f64);

@@ -35,11 +35,15 @@ fn stop_a_loop(mut config: Config) {
 fn a_thousand_engines_leave_memory_mappings_and_threads_flat() {
     let _turn = TURN.lock();
     let churn = |engines| {
-        for _ in 0..engines {
-            let engine =
-                load("fn go() -> [int] { spawn(|| { loop { sleep(1000); } }); [1; 20000] }", Config::trusted());
-            let go = engine.function::<fn() -> Vec<i64>>("go").unwrap();
-            assert_eq!(engine.with_timeout(Duration::from_secs(1000), || go.call(&engine)).unwrap().len(), 20_000);
+        for number in 0..engines {
+            let engine = load("fn go(n: int) -> int { n + 1 }", Config::trusted());
+            assert_eq!(engine.function::<fn(i64) -> i64>("go").unwrap().call(&engine, number).unwrap(), number + 1);
+            engine.handle("large".repeat(10_000)).unwrap();
+            // Threads take much longer to compile, so only some engines have them.
+            if number % 25 == 0 {
+                engine.reload(SourceFile::new("test.still", "fn start() { spawn(|| sleep(100000000)); }")).unwrap();
+                engine.with_timeout(Duration::from_secs(1000), || engine.run("start")).unwrap();
+            }
         }
         // SAFETY: it only reads the allocator's counters.
         let allocated = unsafe { libc::mallinfo2() }.uordblks;
@@ -47,12 +51,12 @@ fn a_thousand_engines_leave_memory_mappings_and_threads_flat() {
         let pages: usize = fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap();
         [allocated, pages, mappings, fs::read_dir("/proc/self/task").unwrap().count()]
     };
-    let (before, after) = (churn(50), churn(1000));
+    let (before, after) = (churn(30), churn(1000));
     println!("allocated bytes, resident pages, mappings and threads: {before:?}, then {after:?}");
     // The last engine's thread may still be ending, and the harness starts threads of its own. An emulator's resident
     // size is its own, and grows with the code that it has translated.
     let pages = if cfg!(target_arch = "x86_64") { 2000 } else { usize::MAX };
-    for ((before, after), slack) in before.into_iter().zip(after).zip([500_000, pages, 100, 8]) {
+    for ((before, after), slack) in before.into_iter().zip(after).zip([500_000, pages, 35, 8]) {
         assert!(after.saturating_sub(before) <= slack, "{before} grew to {after}");
     }
 }
