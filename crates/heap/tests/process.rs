@@ -25,6 +25,11 @@ fn main() {
     libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit();
 }
 
+/// An emulator keeps a record of each page that was ever mapped, and that counts as the process's memory.
+fn is_emulated() -> bool {
+    cfg!(target_arch = "aarch64") && std::env::var_os("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").is_some()
+}
+
 /// A line of `/proc/self/status`, such as `VmRSS`, with sizes in bytes.
 fn status(name: &str) -> usize {
     let text = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -59,7 +64,7 @@ fn a_hundred_heaps_live_together_in_little_memory() {
     let before = status("VmRSS");
     let vms: Vec<_> = (0..100).map(|_| busy_vm()).collect();
     assert!(vms.iter().all(|vm| vm.count_pairs(0) == 100));
-    assert!(status("VmRSS").saturating_sub(before) < 100 * MIB / 2);
+    assert!(is_emulated() || status("VmRSS").saturating_sub(before) < 100 * MIB / 2);
 }
 
 fn a_thousand_heaps_come_and_go_and_leave_nothing() {
@@ -70,10 +75,10 @@ fn a_thousand_heaps_come_and_go_and_leave_nothing() {
     };
     with_helpers();
     let before = status("VmSize");
-    (0..1_000).for_each(|_| drop(busy_vm()));
+    (0..if is_emulated() { 20 } else { 1_000 }).for_each(|_| drop(busy_vm()));
     (0..10).for_each(|_| with_helpers());
-    // The allocator may have made an arena for each helper, and an emulator keeps a record of each page ever mapped.
-    assert!(status("VmSize").saturating_sub(before) < 512 * MIB);
+    // The allocator may have made an arena for each helper.
+    assert!(status("VmSize").saturating_sub(before) < 300 * MIB);
 }
 
 fn memory_goes_back_when_the_data_dies() {
