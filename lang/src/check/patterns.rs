@@ -75,6 +75,7 @@ impl<'s> Checker<'_, 's> {
         let span = pattern.span;
         match &pattern.kind {
             PatternKind::Wildcard => Some(Pattern::Wildcard),
+            PatternKind::Unit => Some(present(Pattern::Wildcard, self.look_through(ty, &Type::Unit, span, head)?)),
             PatternKind::Nil => {
                 let optional = Type::optional(self.table.fresh());
                 self.fits(ty, &optional, span, head).then_some(Pattern::Nil)

@@ -273,6 +273,7 @@ pub struct Pattern<'s> {
 #[derive(Clone, Copy, Debug)]
 pub enum PatternKind<'s> {
     Wildcard,
+    Unit,
     Nil,
     Literal(Literal<'s>),
     /// A new name, a constant, or a variant with its payload.

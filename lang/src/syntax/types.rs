@@ -142,6 +142,11 @@ impl<'s> Parser<'s, '_> {
                 _ => return Err(self.report(Diagnostic::new("syntax", start, "a pattern cannot interpolate values"))),
             },
             Kind::True | Kind::False | Kind::Nil => self.word_literal().map_or(PatternKind::Nil, PatternKind::Literal),
+            Kind::OpenParen if self.peek() == [Kind::CloseParen] => {
+                self.bump();
+                self.bump();
+                PatternKind::Unit
+            }
             Kind::OpenParen => {
                 self.bump();
                 let inner = self.pattern()?;
