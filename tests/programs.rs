@@ -111,8 +111,8 @@ fn main() -> std::process::ExitCode {
                     false
                 }
                 "global-page" | "flag" => has_threads,
-                // The interpreter has no code for one architecture, and is slow in an emulator.
-                "interp" | "stress-interp" if support::is_emulated() && !has_threads => false,
+                // The other modes run no more of one architecture's own code, and an emulator is slow.
+                _ if support::is_emulated() && mode != "stress" => has_threads && mode == "stress-random",
                 _ => !(mode.starts_with("stress") && name.ends_with("_big")),
             };
             if applies {
