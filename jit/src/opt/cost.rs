@@ -40,6 +40,9 @@ pub const MICROSECOND: u64 = 8192;
 /// What a read or write at an unpredictable address adds, for the cache misses among them.
 pub const SCATTERED_ACCESS: u64 = 24;
 
+/// What one adds whose address the trip before had to read, so that no two misses overlap.
+pub const CHASED_ACCESS: u64 = 200;
+
 /// About how long an operation runs without a poll, in half cycles. A callee polls for itself.
 pub fn time(program: &Program, op: &Op) -> u64 {
     match op {

@@ -112,15 +112,26 @@ fn own_times(program: &Program, function: &Function, nest: &Nest, defs: &Defs) -
         let varies = |value: Value| !nest.is_invariant(id, defs, value);
         let is_sequential =
             |index| matches!(strides[id].as_ref().and_then(|all| all.get(index)), Some(Stride::Known(-8..=8)));
+        let is_carried = |value: Value| {
+            let value = defs.root(value);
+            defs.op(value).is_none()
+                && defs.block(value) == nest.header(id)
+                && strides[id].as_ref().is_some_and(|all| all.get(value).is_none())
+        };
         let time = |op: &Op| {
-            let scattered = match *op {
-                Op::Get { array, index, .. } | Op::Set { array, index, .. } => {
-                    varies(array) || varies(index) && !is_sequential(index)
+            let waiting = match *op {
+                Op::Get { index: from, .. } | Op::Load { object: from, .. } if is_carried(from) => cost::CHASED_ACCESS,
+                Op::Get { array, index, .. } | Op::Set { array, index, .. }
+                    if varies(array) || varies(index) && !is_sequential(index) =>
+                {
+                    cost::SCATTERED_ACCESS
                 }
-                Op::Load { object, .. } | Op::LayoutOf(object) | Op::Length(object) => varies(object),
-                _ => false,
+                Op::Load { object, .. } | Op::LayoutOf(object) | Op::Length(object) if varies(object) => {
+                    cost::SCATTERED_ACCESS
+                }
+                _ => 0,
             };
-            cost::time(program, op) + if scattered { cost::SCATTERED_ACCESS } else { 0 }
+            cost::time(program, op) + waiting
         };
         times[id] += 1 + function.blocks[block].all_insts().map(|inst| time(&inst.op)).sum::<u64>();
     }
