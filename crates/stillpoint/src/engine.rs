@@ -13,7 +13,7 @@ use crate::script::Script;
 use crate::vm::lease::Lease;
 use crate::vm::threads::{Body, Failure};
 use crate::vm::{Halt, Vm};
-use crate::{Config, Error, ScriptError, ThreadDump, Tier, TypeCensus};
+use crate::{Config, Error, ScriptError, ThreadDump, TypeCensus};
 
 /// How often [`Engine::run_main`] writes buffered output, and looks whether every thread waits for ever.
 const TICK: Duration = Duration::from_millis(50);
@@ -67,7 +67,7 @@ impl Engine {
     /// Compiles a function that the host is about to call, on whatever stack the host has.
     pub(crate) fn prepare(&self, function: FuncId) -> Result<(), Error> {
         let (vm, version) = (&self.vm, self.vm.latest());
-        if vm.config.tier == Tier::Interp || version.compiled[function].has_adapter() {
+        if !version.tiering.compiles_everything() || version.compiled[function].has_adapter() {
             return Ok(());
         }
         let compile = || vm.compile(&version, &[function], true);
