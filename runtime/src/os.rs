@@ -18,6 +18,7 @@ pub struct Futex(AtomicU32);
 impl Deref for Futex {
     type Target = AtomicU32;
 
+    #[inline]
     fn deref(&self) -> &AtomicU32 {
         &self.0
     }

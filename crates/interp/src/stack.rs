@@ -74,6 +74,7 @@ pub struct Stack {
 
 impl Stack {
     /// Outermost first.
+    #[inline]
     pub fn frames(&self) -> &[Frame] {
         &self.frames
     }

@@ -105,7 +105,7 @@ trait Callee {
 impl<S> Callee for Function<S> {
     #[inline]
     fn ty(&self, cx: &Cx) -> Result<&ValueType, Failure> {
-        if std::ptr::eq(self.vm.as_ptr(), cx.vm) { Ok(&self.ty) } else { Err(Error::WrongEngine.into()) }
+        if Weak::ptr_eq(&self.vm, &cx.vm.this) { Ok(&self.ty) } else { Err(Error::WrongEngine.into()) }
     }
 
     #[inline]

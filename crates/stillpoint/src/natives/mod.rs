@@ -10,6 +10,7 @@ mod threads;
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use stillpoint_heap::ObjRef;
 use stillpoint_interp::{Results, Thrown};
 use stillpoint_lang::mir::{self, NativeId, Ty};
@@ -23,7 +24,9 @@ pub type Outcome = Result<Results, Thrown>;
 type Function = fn(&mut Cx, Args) -> Outcome;
 
 pub struct Native {
-    declared: Arc<mir::Native>,
+    /// Copied here, so that a call follows one pointer less.
+    params: SmallVec<[Ty; 16]>,
+    has_references: bool,
     body: Body,
     quick_path: Option<short::QuickPath>,
 }
@@ -115,7 +118,7 @@ impl Cx<'_> {
     pub unsafe fn call_native(&mut self, id: NativeId, args: *mut u64) -> Outcome {
         // SAFETY: each version shares the natives of the one before, so this one lives as long as the engine.
         let native = unsafe { &*Arc::as_ptr(&self.version().natives[id]) };
-        let types = &*native.declared.params;
+        let types = &*native.params;
         // SAFETY: the caller's contract.
         let words = unsafe { std::slice::from_raw_parts_mut(args, types.len()) };
         // SAFETY: the caller's contract.
@@ -123,8 +126,10 @@ impl Cx<'_> {
             return outcome;
         }
         self.scope(|cx| {
-            for (word, _) in words.iter_mut().zip(types).filter(|(_, ty)| **ty == Ty::Ref) {
-                *word = cx.root_word(*word as usize).to_word();
+            if native.has_references {
+                for (word, _) in words.iter_mut().zip(types).filter(|(_, ty)| **ty == Ty::Ref) {
+                    *word = cx.root_word(*word as usize).to_word();
+                }
             }
             match &native.body {
                 Body::Prelude(function) => function(cx, Args { words, types }),
@@ -172,9 +177,10 @@ pub fn float_address(name: &str) -> usize {
     float_native(name).expect("each pure native on floats is in the table").1
 }
 
-pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
+pub fn resolve(declared: &mir::Native, script: &Script) -> Native {
+    let (params, has_references) = (SmallVec::from_slice(&declared.params), declared.params.contains(&Ty::Ref));
     if let Some(call) = script.host.resolve(&declared.name, &script.loaded) {
-        return Native { declared: declared.clone(), body: Body::Host(call), quick_path: None };
+        return Native { params, has_references, body: Body::Host(call), quick_path: None };
     }
     let function: Function = match &*declared.name {
         name if let Some((function, _)) = float_native(name) => function,
@@ -251,5 +257,5 @@ pub fn resolve(declared: &Arc<mir::Native>, script: &Script) -> Native {
         },
         name => panic!("the prelude declares `{name}`, which the engine does not have"),
     };
-    Native { declared: declared.clone(), body: Body::Prelude(function), quick_path: short::quick_path(&declared.name) }
+    Native { params, has_references, body: Body::Prelude(function), quick_path: short::quick_path(&declared.name) }
 }

@@ -147,7 +147,7 @@ impl Attached {
     /// Runs `work` as a thread that stops wait for. `vm` is the engine that this is attached to.
     #[inline(always)]
     pub fn run<R>(&self, vm: &Vm, work: impl FnOnce(&mut Cx) -> R) -> R {
-        assert!(std::ptr::eq(vm, self.vm.as_ptr()), "the thread is attached to another engine");
+        debug_assert!(std::ptr::eq(vm, self.vm.as_ptr()), "the thread is attached to another engine");
         // SAFETY: the thread is running, and `vm` is borrowed for as long. Any outer `Cx` is in a call that may stop.
         self.attachment.run(|thread| work(&mut unsafe { Cx::new(thread) }))
     }
