@@ -96,19 +96,16 @@ pub struct Resumed<'a> {
 #[inline]
 pub unsafe fn enter(context: &Context, code: *const u8, argument: usize) -> Result<(), Unwound> {
     let stack = &context.stack;
-    let activation = Activation {
-        entry: Cell::new(ptr::null_mut()),
-        outer: stack.activation.get(),
-        outer_exit: stack.exit.get(),
-        depth: stack.depth() + 1,
-    };
+    // Restored from these copies: reading the record back becomes one wide load, which stalls on the two stores.
+    let (outer, outer_exit) = (stack.activation.get(), stack.exit.get());
+    let activation = Activation { entry: Cell::new(ptr::null_mut()), outer, outer_exit, depth: stack.depth() + 1 };
     let published = context.published.load(Relaxed);
     context.published.store(0, Relaxed);
     stack.activation.set(&activation);
     // SAFETY: the caller vouches for the code, and an unwind lands in the trampoline at the latest.
     let is_unwound = unsafe { arch::enter(argument, code, context, activation.entry.as_ptr()) };
-    stack.activation.set(activation.outer);
-    stack.exit.set(activation.outer_exit);
+    stack.activation.set(outer);
+    stack.exit.set(outer_exit);
     context.published.store(published, Relaxed);
     if is_unwound { Err(Unwound) } else { Ok(()) }
 }
