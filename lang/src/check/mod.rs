@@ -86,7 +86,7 @@ fn check_after(
 
     match find_main(&program, if is_interactive { Entry::Library } else { options.entry }) {
         Ok(main) => program.main = printing.or(main),
-        Err(error) if parsed_cleanly => errors.push(error),
+        Err(error) if parsed_cleanly => errors.push(*error),
         Err(_) => {}
     }
     let variables = history.map_or(Vec::new(), |history| history.variables_in(&program));
@@ -105,21 +105,28 @@ fn check_after(
     if errors.is_empty() { Ok(program) } else { Err(Diagnostics::new(&program.sources, errors)) }
 }
 
-fn find_main(program: &Checked, entry: Entry) -> Result<Option<FnId>, Diagnostic> {
+fn find_main(program: &Checked, entry: Entry) -> Result<Option<FnId>, Box<Diagnostic>> {
     let root = program.root;
     let Some(Def::Function(id)) = (View { program, file: root }).lookup(Some(root), Namespace::Values, "main") else {
         let error = Diagnostic::new("missing-main", Span { file: root, start: 0, end: 0 }, "there is no `fn main()`");
-        return if entry == Entry::Main { Err(error.help("a script starts at `fn main() { … }`")) } else { Ok(None) };
+        return if entry == Entry::Main {
+            Err(error.help("a script starts at `fn main() { … }`").into())
+        } else {
+            Ok(None)
+        };
     };
     let main = &program.functions[id];
     let plain = main.generics.is_empty()
         && program.signature(id).params.is_empty()
         && program.signature(id).result == Type::Unit;
     match entry {
-        Entry::Expression => Err(Diagnostic::new("bad-main", main.span, "code to evaluate cannot have its own `main`")),
+        Entry::Expression => {
+            Err(Diagnostic::new("bad-main", main.span, "code to evaluate cannot have its own `main`").into())
+        }
         Entry::Main if !plain => {
             Err(Diagnostic::new("bad-main", main.span, "`main` takes nothing and returns nothing")
-                .help("read the command line with `args()`, and set the status with `exit(n)`"))
+                .help("read the command line with `args()`, and set the status with `exit(n)`")
+                .into())
         }
         _ => Ok(plain.then_some(id)),
     }

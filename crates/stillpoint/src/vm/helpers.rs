@@ -83,12 +83,10 @@ fn park(cx: &mut Cx, _: Words) -> Word {
 /// Arming a thread trips its stack limit too, because a deep descent passes no exit poll.
 fn check_stack(cx: &mut Cx, _: Words) -> Word {
     // An error at a loop's entry would skip the handlers of the call that it continues. The reserve has room for it.
-    // SAFETY: the thread is running, and came here by a stub.
     let enters_loop = || {
-        unsafe { cx.thread.frames() }
-            .next()
-            .and_then(|frame| FunctionInfo::of(frame.function))
-            .is_some_and(|info| info.is_loop)
+        // SAFETY: the thread is running, and came here by a stub.
+        let caller = unsafe { cx.thread.frames() }.next();
+        caller.and_then(|frame| FunctionInfo::of(frame.function)).is_some_and(|info| info.is_loop)
     };
     if cx.thread.is_out_of_stack() && !enters_loop() {
         Err(cx.throw_stack_overflow())

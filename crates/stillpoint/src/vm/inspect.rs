@@ -149,8 +149,8 @@ impl Vm {
     }
 
     pub(super) fn snapshot(&self, thread: &mut Stopped<Local>, program: Option<&Program>) -> Snapshot {
-        // SAFETY: each address is read from a root while the world is stopped.
         let object = |address: usize| {
+            // SAFETY: each address is read from a root while the world is stopped.
             ObjRef::from_address(address).map(|it| (LayoutId::from_raw(unsafe { it.layout() }), address))
         };
         let spots = program.map(|program| Spots::of(thread, program)).unwrap_or_default();
