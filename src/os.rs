@@ -3,8 +3,10 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use std::{mem, ptr};
 
@@ -12,27 +14,60 @@ fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-fn change_mask(how: c_int, signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
+fn change_mask(how: c_int, signals: &[c_int]) {
     // SAFETY: zero bits are an empty set, and the calls touch nothing else.
     unsafe {
         let mut set = mem::zeroed();
-        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
         libc::pthread_sigmask(how, &set, ptr::null_mut());
-        set
     }
 }
 
-/// Turns signals into input for `next_signal`. They no longer interrupt this thread, or those that it starts later.
-pub fn signals_as_input(signals: impl IntoIterator<Item = c_int>) -> io::Result<File> {
-    let set = change_mask(libc::SIG_BLOCK, signals);
-    // SAFETY: the call only reads the set, and its descriptor is new.
-    unsafe { Ok(File::from_raw_fd(checked(libc::signalfd(-1, &set, libc::SFD_CLOEXEC))?)) }
+/// The end of the pipe that `note_signal` writes to. It is never closed.
+static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn note_signal(signal: c_int) {
+    // SAFETY: a handler may call `write`, and the interrupted code gets its `errno` back.
+    unsafe {
+        let errno = *libc::__errno_location();
+        libc::write(SIGNAL_PIPE.load(Relaxed), [signal as u8].as_ptr().cast(), 1);
+        *libc::__errno_location() = errno;
+    }
 }
 
-pub fn next_signal(mut signals: &File) -> io::Result<c_int> {
-    let mut record = [0; size_of::<libc::signalfd_siginfo>()];
-    signals.read_exact(&mut record)?;
-    Ok(c_int::from_ne_bytes(*record.first_chunk().expect("a record starts with the signal's number")))
+/// Signals as input, through a pipe. A signalfd would be simpler, but Linux wakes its reader for every signal of the
+/// process, and so inside each poll's fault, which more than doubles the time to safepoint.
+pub struct Signals {
+    numbers: Vec<c_int>,
+    pub input: File,
+}
+
+impl Signals {
+    /// They no longer interrupt this thread, or those that it starts later, until one calls `take_on_this_thread`.
+    pub fn divert(numbers: Vec<c_int>) -> io::Result<Self> {
+        let mut ends = [0; 2];
+        // SAFETY: it points at room for two descriptors.
+        checked(unsafe { libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) })?;
+        SIGNAL_PIPE.store(ends[1], Relaxed);
+        change_mask(libc::SIG_BLOCK, &numbers);
+        for &signal in &numbers {
+            // SAFETY: the handler has the type that `signal` expects.
+            unsafe { libc::signal(signal, note_signal as *const () as libc::sighandler_t) };
+        }
+        // SAFETY: the descriptor is new.
+        Ok(Self { numbers, input: unsafe { File::from_raw_fd(ends[0]) } })
+    }
+
+    pub fn take_on_this_thread(&self) {
+        change_mask(libc::SIG_UNBLOCK, &self.numbers);
+    }
+
+    /// Waits for one.
+    pub fn next(&self) -> io::Result<c_int> {
+        while wait_for_input([Some(self.input.as_fd())], None) == [false] {}
+        let mut number = [0];
+        (&self.input).read_exact(&mut number).map(|()| number[0].into())
+    }
 }
 
 /// Whether whoever started this process has it ignore a signal, as `nohup` does.
@@ -47,9 +82,12 @@ pub fn is_ignored(signal: c_int) -> bool {
 
 /// Ends the process as `signal` would have, so that a shell's loop stops too.
 pub fn die_of(signal: c_int) -> ! {
-    change_mask(libc::SIG_UNBLOCK, [signal]);
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::raise(signal) };
+    change_mask(libc::SIG_UNBLOCK, &[signal]);
+    // SAFETY: the calls have no preconditions.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
     // The first process of a container outlives its own signals.
     std::process::exit(128 + signal)
 }

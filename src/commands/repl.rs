@@ -24,13 +24,14 @@ pub fn repl(options: &Repl) -> Result<ExitCode, Error> {
     let system = |cause: &dyn std::fmt::Display| Error::System(format!("cannot read entries: {cause}"));
     let mut input = Input::open().map_err(|cause| system(&cause))?;
     // From a pipe nobody is there to go on after Ctrl-C, so it ends the process as usual.
-    let interrupts = input.is_terminal.then(|| os::signals_as_input([libc::SIGINT])).transpose();
+    let interrupts = input.is_terminal.then(|| os::Signals::divert(vec![libc::SIGINT])).transpose();
     let interrupts = interrupts.map_err(|cause| system(&cause))?;
     // Never dropped, so that the process ends without waiting for the script's threads.
     let repl: &stillpoint::Repl = Box::leak(Box::new(stillpoint::Repl::new(options.engine.config())?));
     if let Some(signals) = interrupts {
         let listen = move || {
-            while os::next_signal(&signals).is_ok() {
+            signals.take_on_this_thread();
+            while signals.next().is_ok() {
                 repl.interrupt();
             }
         };

@@ -1,10 +1,9 @@
 //! The one thread that every run has beside the script's. It sleeps until a signal, an `attach` or the time limit.
 //!
-//! Invariant: it never waits without a limit for the script or for a stream, so it can always end the process. Signals
-//! come as input rather than to a handler, which would interrupt whichever of the script's threads the kernel picked.
+//! Invariant: it never waits without a limit for the script or for a stream, so it can always end the process. The script's
+//! threads block its signals, so that those never interrupt them.
 
 use std::ffi::c_int;
-use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
@@ -21,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 pub fn start(session: &'static Session, timeout: Option<Duration>) -> io::Result<()> {
     let endings = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !os::is_ignored(signal));
-    let signals = os::signals_as_input(endings.chain([SIGQUIT]))?;
+    let signals = os::Signals::divert(endings.chain([SIGQUIT]).collect())?;
     // A script must run even where another process has taken the name, or a sandbox allows no sockets.
     let listener = inquiry::listen().ok();
     let deadline = timeout.and_then(|limit| session.start.checked_add(limit));
@@ -48,11 +47,12 @@ struct Service {
 }
 
 impl Service {
-    fn serve(mut self, signals: &File, listener: Option<&UnixListener>) {
+    fn serve(mut self, signals: &os::Signals, listener: Option<&UnixListener>) {
+        signals.take_on_this_thread();
         loop {
-            let inputs = [Some(signals.as_fd()), listener.map(AsFd::as_fd)];
+            let inputs = [Some(signals.input.as_fd()), listener.map(AsFd::as_fd)];
             let [has_signal, has_caller] = os::wait_for_input(inputs, self.deadline);
-            if has_signal && let Ok(signal) = os::next_signal(signals) {
+            if has_signal && let Ok(signal) = signals.next() {
                 self.on_signal(signal);
             }
             if has_caller && let Some(listener) = listener {

@@ -108,3 +108,20 @@ fn sigquit_prints_a_dump_and_an_ignored_signal_does_nothing() {
     assert_eq!(live.wait(), Ok(0));
     assert_eq!(live.out.rest(), "last words, and more\n");
 }
+
+#[test]
+fn polls_that_fault_do_not_wake_the_service_thread() {
+    let script = r#"let spins = Atomic::new(0);
+        spawn(|| { loop { spins.add(1); } });
+        for i in 0..100 { let before = spins.load(); while spins.load() == before { sleep(1); } vm::safepoint(); }
+        eprintln("ready");
+        read_line()"#;
+    let live = Live::start(&["eval", script]);
+    live.err.until("ready");
+    let tasks = std::fs::read_dir(format!("/proc/{}/task", live.pid())).unwrap();
+    let mut statuses = tasks.flat_map(|task| std::fs::read_to_string(task.unwrap().path().join("status")));
+    let status = statuses.find(|status| status.starts_with("Name:\tservice\n")).unwrap();
+    let sleeps = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:\t")).unwrap();
+    // Starting a thread may wait a few times, for memory.
+    assert!(sleeps.parse::<u32>().unwrap() < 30, "{status}");
+}
