@@ -69,6 +69,9 @@ pub(crate) struct Relocation {
 pub(crate) struct MachineCode {
     pub finished: Finished,
     pub relocations: Vec<Relocation>,
+    /// Where its blocks start, if listings are kept.
+    #[cfg_attr(not(feature = "disassembler"), expect(dead_code))]
+    pub blocks: Vec<u32>,
 }
 
 /// What dumps show of a function besides its code.
@@ -118,7 +121,7 @@ pub struct Job<'a> {
 
 impl Compiler {
     pub fn new(options: Options) -> Self {
-        Self { isa: options.target.isa(), options }
+        Self { isa: options.target.isa(options.keep_listings), options }
     }
 
     pub fn options(&self) -> &Options {
@@ -158,7 +161,7 @@ impl Compiler {
             };
             Relocation { offset: reloc.offset, kind: reloc.kind, symbol, addend: reloc.addend }
         });
-        Ok(MachineCode { relocations: relocations.collect(), finished })
+        Ok(MachineCode { relocations: relocations.collect(), finished, blocks: compiled.bb_starts.clone() })
     }
 }
 
@@ -285,6 +288,7 @@ impl Job<'_> {
         context.clear();
         context.func = func;
         let mut code = self.compiler.generate(&mir.name, context, &plan)?;
+        crate::copies::simplify(&mut code.finished, &info, options.target.architecture());
         options.planted_fault.inspect(|fault| fault.spoil_map(&mut code.finished.map));
         let listings = clif.map(|clif| {
             let names =

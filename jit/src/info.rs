@@ -12,6 +12,8 @@ use stillpoint_stackmaps::LoadedFunction;
 pub enum Purpose {
     Plain,
     Native(NativeId),
+    /// A copy of a value, which reaches machine code as a rotation by 0.
+    Copy,
     /// A return, and its poll. A frame that stops here runs no more of its code.
     Return,
     /// The end of a loop that was entered in the middle. The loop round it is hot too, and wants code of its own.

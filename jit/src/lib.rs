@@ -7,6 +7,7 @@ pub mod abi;
 mod adapter;
 mod code;
 mod compile;
+mod copies;
 pub mod dump;
 mod info;
 mod lower;

@@ -73,7 +73,7 @@ impl Target {
         }
     }
 
-    pub(crate) fn isa(self) -> OwnedTargetIsa {
+    pub(crate) fn isa(self, records_blocks: bool) -> OwnedTargetIsa {
         let builder = match self {
             Self::Host => cranelift_native::builder().expect("the runtime builds only for hosts that Cranelift has"),
             Self::Generic(architecture) => {
@@ -91,6 +91,7 @@ impl Target {
             ("opt_level", "none"),
             ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
             ("unwind_info", "false"),
+            ("machine_code_cfg_info", if records_blocks { "true" } else { "false" }),
             ("enable_table_access_spectre_mitigation", "false"),
         ];
         for (name, value) in settings {

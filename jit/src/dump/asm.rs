@@ -34,6 +34,7 @@ pub fn assembly(function: &CompiledFunction, program: &Program, architecture: Ar
     let mut labels: BTreeMap<u32, String> =
         map.polls.iter().map(|poll| poll.slow_path).chain(handlers).map(unnamed).collect();
     let mut starts: Vec<u32> = map.sources.iter().map(|source| source.0.0).chain(labels.keys().copied()).collect();
+    starts.extend(&function.code.blocks);
     starts.sort_unstable();
     let lines = disassemble(architecture, &finished.code, &starts);
     labels.extend(lines.iter().filter_map(|line| line.target.map(CodeOffset)).map(unnamed));

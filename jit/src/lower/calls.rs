@@ -75,14 +75,19 @@ impl Lowering<'_> {
     /// An argument or a result must be in one particular register, and the allocator tries to keep the value there for
     /// all of its life. After two clashes with other such values it gives up and spills it at every use, so without
     /// this even the cold call that throws for a bounds check costs its loop loads and moves. Cranelift has no `mov`,
-    /// and folds an addition of 0 into addresses; a rotation by 0 it leaves alone.
+    /// and folds an addition of 0 into addresses; a rotation by 0 it leaves alone, and `copies` makes that a move.
     pub(super) fn detach(&mut self, value: ir::Value) -> ir::Value {
         let dfg = &self.b.func.dfg;
         let is_remade = dfg
             .value_def(value)
             .inst()
             .is_some_and(|inst| matches!(dfg.insts[inst].opcode(), Opcode::Iconst | Opcode::StackAddr));
-        if is_remade || dfg.value_type(value) != I64 { value } else { self.b.ins().rotr_imm_u(value, 0) }
+        if is_remade || dfg.value_type(value) != I64 {
+            return value;
+        }
+        let (copy, source) = (self.b.ins().rotr_imm_u(value, 0), self.site(Purpose::Copy));
+        self.b.func.set_srcloc(self.b.func.dfg.value_def(copy).unwrap_inst(), source);
+        copy
     }
 
     /// A value for a call or a return. One that was just loaded for that alone can go straight to its register.
