@@ -269,11 +269,11 @@ impl Simplifier<'_> {
             }
             _ => {}
         }
-        if let Some((Compare::Lt | Compare::Le, less, more)) = self.defs.relation(self.function, condition, true) {
-            if (then, otherwise) == (less, more) || (then, otherwise) == (more, less) {
-                let op = if then == less { Binary::Min } else { Binary::Max };
-                return Some(self.emit(Op::Binary(op, less, more), Ty::Int));
-            }
+        if let Some((Compare::Lt | Compare::Le, less, more)) = self.defs.relation(self.function, condition, true)
+            && ((then, otherwise) == (less, more) || (then, otherwise) == (more, less))
+        {
+            let op = if then == less { Binary::Min } else { Binary::Max };
+            return Some(self.emit(Op::Binary(op, less, more), Ty::Int));
         }
         // Counting where a condition holds needs no choice.
         let (base, counted) = match (self.defs.split_offset(then), self.defs.split_offset(otherwise)) {
