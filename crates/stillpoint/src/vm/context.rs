@@ -11,7 +11,7 @@ use stillpoint_jit::abi::ThreadData;
 use stillpoint_lang::mir::Program;
 use stillpoint_runtime::{Attachment, Thread, ThreadHandle};
 
-use super::guests::stack_address;
+use super::guests::{STACK_DRIFT_DIVISOR, stack_address};
 use super::lease::Lease;
 use super::locks::NO_BIAS;
 use super::roots::GlobalRoot;
@@ -94,8 +94,9 @@ pub struct Attached {
     vm: std::sync::Weak<Vm>,
     /// How many of the host's calls the thread is in.
     pub visits: Cell<u32>,
-    /// Where on the stack it attached.
-    pub made_at: usize,
+    /// Where on the stack a call may start, for the limit to suit it: up to `start_range` above `lowest_start`.
+    pub lowest_start: usize,
+    pub start_range: usize,
 }
 
 impl Vm {
@@ -129,7 +130,14 @@ impl Vm {
         };
         let attachment = self.runtime.attach(name, local);
         let attachment = attachment.map_err(|error| Error::System(format!("cannot attach a thread: {error}")))?;
-        let attached = Attached { attachment, vm: self.this.clone(), visits: Cell::new(0), made_at: stack_address() };
+        let drift = self.config.stack_size / STACK_DRIFT_DIVISOR;
+        let attached = Attached {
+            attachment,
+            vm: self.this.clone(),
+            visits: Cell::new(0),
+            lowest_start: stack_address().wrapping_sub(drift),
+            start_range: 2 * drift,
+        };
         self.threads.add_attached(attached.handle());
         attached.run(self, |cx| {
             cx.hold_lease(lease);
@@ -147,9 +155,9 @@ impl Attached {
     /// Runs `work` as a thread that stops wait for. `vm` is the engine that this is attached to.
     #[inline(always)]
     pub fn run<R>(&self, vm: &Vm, work: impl FnOnce(&mut Cx) -> R) -> R {
-        debug_assert!(std::ptr::eq(vm, self.vm.as_ptr()), "the thread is attached to another engine");
-        // SAFETY: the thread is running, and `vm` is borrowed for as long. Any outer `Cx` is in a call that may stop.
-        self.attachment.run(|thread| work(&mut unsafe { Cx::new(thread) }))
+        assert!(vm.this.ptr_eq(&self.vm), "the thread is attached to another engine");
+        // Any outer `Cx` is in a call that may stop.
+        self.attachment.run(|thread| work(&mut Cx { thread, vm }))
     }
 
     pub fn handle(&self) -> &ThreadHandle<Local> {

@@ -24,7 +24,7 @@ use crate::boundary::Failure;
 
 /// An attachment's stack limit counts from where it was made. It is made again for a call that starts further from there
 /// than the stack's size divided by this.
-const STACK_DRIFT_DIVISOR: usize = 8;
+pub const STACK_DRIFT_DIVISOR: usize = 8;
 
 thread_local! {
     /// The entry of `KNOWN` that was used last.
@@ -189,21 +189,21 @@ impl Vm {
         let (vm, attached) = LAST.get();
         // SAFETY: an entry for a live engine leads to an attachment that only this thread can dismiss.
         match ptr::eq(vm, self).then(|| unsafe { &*attached }) {
-            Some(attached) if self.is_near(attached) => Ok(attached),
+            Some(attached) if Self::is_near(attached) => Ok(attached),
             _ => self.find_attachment().map_err(|error| *error),
         }
     }
 
     #[inline(always)]
-    fn is_near(&self, attached: &Attached) -> bool {
-        stack_address().abs_diff(attached.made_at) <= self.config.stack_size / STACK_DRIFT_DIVISOR
+    fn is_near(attached: &Attached) -> bool {
+        stack_address().wrapping_sub(attached.lowest_start) <= attached.start_range
     }
 
     #[cold]
     fn find_attachment(&self) -> Result<&Attached, Box<Error>> {
         self.check_caller()?;
         if let Some(attached) = self.known_attachment() {
-            if attached.visits.get() > 0 || self.is_near(attached) {
+            if attached.visits.get() > 0 || Self::is_near(attached) {
                 LAST.set((self, attached));
                 return Ok(attached);
             }
