@@ -49,8 +49,8 @@ pub struct Annotations {
 }
 
 impl Annotations {
-    /// Declares that `value` points at the start of an object that may move, or is null. A block parameter or a
-    /// `select` that receives a reference is one too, without being declared.
+    /// Declares that `value` points at the start of an object that may move, or is null. A block parameter, a
+    /// `select` or a rotation by 0 that receives a reference is one too, without being declared.
     pub fn reference(&mut self, value: Value) {
         self.references.push(value);
     }

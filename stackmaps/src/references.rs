@@ -37,6 +37,10 @@ impl Pointers {
                     self.inherit(dfg.first_result(inst), a);
                     self.inherit(dfg.first_result(inst), b);
                 }
+                // The one way to ask Cranelift for a copy.
+                (Opcode::Rotr | Opcode::Rotl, &[a, count]) if constant_bits(func, count) == Some(0) => {
+                    self.inherit(dfg.first_result(inst), a);
+                }
                 (Opcode::Iadd, &[a, b]) if self.points(a) || self.points(b) => self.derive(dfg.first_result(inst)),
                 (Opcode::Isub, &[a, b]) if self.points(a) && !self.points(b) => self.derive(dfg.first_result(inst)),
                 _ => {}

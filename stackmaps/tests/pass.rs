@@ -99,6 +99,12 @@ fn a_loop_and_an_exit_poll_with_what_is_live_there() {
 }
 
 #[test]
+fn a_copy_of_a_reference_is_a_root() {
+    let body = "block0(v0: i64, v1: i64):\n v2 = iconst.i64 0\n v3 = rotr v0, v2\n return v3";
+    assert_eq!(case(body, &[0]).polls().0, [(PollKind::Exit, 1)]);
+}
+
+#[test]
 fn flags_stay_branches_and_methods_can_poll_at_entry() {
     let mut case = case(WALK, &[0, 3]);
     (case.pass.style, case.pass.method_polls) = (PollStyle::Branch, MethodPolls::Entry);

@@ -94,7 +94,10 @@ impl Lowering<'_> {
     pub(super) fn argument(&mut self, arg: Value) -> ir::Value {
         let is_loaded = matches!(self.defs.op(arg), Some(Op::Load { .. } | Op::Get { .. }));
         let is_private = is_loaded && self.uses[arg] == 1 && self.defs.block(arg) == self.block;
-        if is_private || self.is_trivial { self.value(arg) } else { self.detach(self.value(arg)) }
+        let value = if is_private || self.is_trivial { self.value(arg) } else { self.detach(self.value(arg)) };
+        // A result is live across the exit poll, where dumps name it.
+        self.references.extend((self.mir.values[arg] == Ty::Ref).then_some((value, arg)));
+        value
     }
 
     pub(super) fn call_leaf(&mut self, helper: Helper, args: &[ir::Value]) {
