@@ -162,7 +162,7 @@ fn a_hundred_engines_live_at_once() {
 fn engines_never_pause_one_another() {
     let (mut config, barrier) = (Config::default(), Arc::new(Barrier::new(2)));
     let (inside, (late, is_late)) = (barrier.clone(), channel());
-    config.host.function("hold", move || drop((inside.wait(), inside.wait())));
+    config.host.function("hold", move || (0..2).for_each(|_| _ = inside.wait()));
     config.late_after = Some(std::time::Duration::ZERO);
     config.observer =
         Some(Arc::new(move |event: &Event| _ = matches!(event, Event::Late { .. }).then(|| late.send(()))));

@@ -89,7 +89,7 @@ fn a_scripts_own_thread_calls_back_in_with_its_locks() {
 fn a_blocking_function_holds_up_no_collection() {
     let (mut config, barrier) = (Config::default(), Arc::new(Barrier::new(2)));
     let inside = barrier.clone();
-    config.host.blocking("pause", move || drop((inside.wait(), inside.wait())));
+    config.host.blocking("pause", move || (0..2).for_each(|_| _ = inside.wait()));
     let engine = load("fn go(n: int) -> int { let kept = [n; n]; pause(); kept[2] }", config);
     std::thread::scope(|scope| {
         let call = scope.spawn(|| engine.function::<fn(i64) -> i64>("go")?.call(&engine, 5));

@@ -8,7 +8,7 @@ mod values;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
-use stillpoint::{Config, Engine, Error, HostType, SourceFile, Stress, Tier};
+use stillpoint::{Config, Engine, Error, HostType, PollStress, SourceFile, Stress, Tier};
 
 struct Counter(AtomicI64);
 
@@ -29,11 +29,12 @@ fn load(text: &str, config: Config) -> Engine {
     Engine::load(source(text), config).unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// Each tier, with every object moved at every allocation.
+/// Each tier, with every object moved at every allocation and at each of a thread's first polls.
 fn stressed() -> [Config; 2] {
     [Tier::Jit, Tier::Interp].map(|tier| {
         let mut config = Config::default();
         (config.tier, config.gc_stress, config.verify_heap) = (tier, Stress::Always, true);
+        config.poll_stress = Some(PollStress { polls: 100, deoptimize_at: None });
         config
     })
 }

@@ -56,6 +56,14 @@ fn arrays_cross() {
 }
 
 #[test]
+fn a_result_survives_a_collection_at_the_exit_poll() {
+    for config in stressed() {
+        let engine = load(r#"fn tag(n: int) -> [str] { ["n={n}"] }"#, config);
+        assert_eq!(engine.function::<fn(i64) -> Vec<String>>("tag").unwrap().call(&engine, 7).unwrap(), ["n=7"]);
+    }
+}
+
+#[test]
 fn large_arrays_cross() {
     let engine = load(
         "fn turn(xs: [float], ys: [str]) -> [float] { xs.reverse(); xs[0] = ys[9999].to_float()!; xs }",
