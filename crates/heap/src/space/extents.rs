@@ -34,10 +34,19 @@ impl Extents {
     /// Finds `bytes` of zeros, a multiple of the page size.
     pub fn take_zeroed(this: &Mutex<Self>, bytes: usize) -> Option<Span> {
         let cached = this.lock().take(bytes);
-        let Some(Extent { span, is_dirty }) = cached else { return Self::map(this, bytes) };
+        let Extent { span, is_dirty } = match cached {
+            Some(extent) => extent,
+            None => Extent { span: Self::map(this, bytes)?, is_dirty: false },
+        };
         if is_dirty {
             // SAFETY: the extent is mapped and has just left the free list.
             unsafe { span.set_bytes(0) };
+        } else {
+            // The first touch of a huge page can take milliseconds, which a running thread would add to a stop.
+            // In pieces, since each keeps other threads from changing their mappings.
+            for start in (span.start..span.end).step_by(HUGE_PAGE) {
+                os::populate(Span { start, end: span.end.min(start + HUGE_PAGE) });
+            }
         }
         Some(span)
     }
