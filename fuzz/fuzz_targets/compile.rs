@@ -27,11 +27,35 @@ fuzz_target!(|text: &str| {
 
 /// What to put in place of a word `$`. Each tends to keep a program well typed while changing its shape.
 const REWRITES: &[&str] = &[
-    "nil", "()", "(return)", "(return $)", "(throw \"\")", "(break)", "(continue)", "(loop {})", "(exit(0))",
-    "[$][0]", "[$; 1][0]", "[$, nil][0]!", "(|| $)()", "(|v| v)($)", "(nil ?? $)", "black_box($)", "({ $ })",
-    "(if true { $ } else { return })", "(if $ == $ { $ } else { nil })!", "(match $ { v => v })",
-    "(try { $ } catch e { throw e })", "(lock [0] { $ })", "({ var v = $; (|| { v = $; })(); v })",
-    "({ println($); hash($); $ })", "spawn(|| $).join()", "$?", "$!", "[$]", "_",
+    "nil",
+    "()",
+    "(return)",
+    "(return $)",
+    "(throw \"\")",
+    "(break)",
+    "(continue)",
+    "(loop {})",
+    "(exit(0))",
+    "[$][0]",
+    "[$; 1][0]",
+    "[$, nil][0]!",
+    "(|| $)()",
+    "(|v| v)($)",
+    "(nil ?? $)",
+    "black_box($)",
+    "({ $ })",
+    "(if true { $ } else { return })",
+    "(if $ == $ { $ } else { nil })!",
+    "(match $ { v => v })",
+    "(try { $ } catch e { throw e })",
+    "(lock [0] { $ })",
+    "({ var v = $; (|| { v = $; })(); v })",
+    "({ println($); hash($); $ })",
+    "spawn(|| $).join()",
+    "$?",
+    "$!",
+    "[$]",
+    "_",
 ];
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
@@ -48,7 +72,8 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
 
 /// `None` leaves the change to libFuzzer.
 fn rewrite(text: &str, random: &mut fastrand::Rng) -> Option<String> {
-    let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> =
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
     let lines: Vec<_> = text.lines().collect();
     let (word, line) = (*random.choice(&words)?, *random.choice(&lines)?);
     let (old, new) = match random.u8(..8) {

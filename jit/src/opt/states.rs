@@ -39,8 +39,9 @@ pub fn attach(program: &Program, baseline: &Arc<Function>) -> Function {
 pub fn enter_at(function: &mut Function, header: Block) -> Vec<Value> {
     let loops = Loops::new(function, &FlowGraph::new(function));
     let defs = Defs::new(function);
-    let own = loops.headed_by(header).expect("on-stack replacement starts at a loop's header");
-    for outer in std::iter::successors(loops[own].parent, |&id| loops[id].parent) {
+    // A loop whose body always leaves it has its poll, but is no cycle.
+    let around = loops.headed_by(header).map_or(loops.innermost(header), |own| loops[own].parent);
+    for outer in std::iter::successors(around, |&id| loops[id].parent) {
         // Its parameters get new names, since the entry takes the old ones.
         let old = function.blocks[loops[outer].header].params.clone();
         let new: Vec<Value> = old.iter().map(|&param| edit::twin(function, param)).collect();
