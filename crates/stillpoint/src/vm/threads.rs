@@ -146,7 +146,11 @@ impl Vm {
             let (vm, own) = (self.this.upgrade().expect("the engine is in use"), thread.clone());
             let stack_size = self.config.stack_size.saturating_add(STACK_RESERVE);
             let builder = std::thread::Builder::new().name(thread.name.replace('\0', " ")).stack_size(stack_size);
-            let spawned = builder.spawn(move || vm.run_thread(&own, number, body, lease));
+            let spawned = builder.spawn(move || {
+                // A panic here is a fault of the engine's. Whoever awaits this thread or its locks would hang.
+                let run = std::panic::AssertUnwindSafe(|| vm.run_thread(&own, number, body, lease));
+                std::panic::catch_unwind(run).unwrap_or_else(|_| std::process::abort());
+            });
             spawned.map_err(|error| format!("out of memory: cannot start a thread: {error}"))
         };
         started.map(|_| thread).inspect_err(|_| self.count_out())
