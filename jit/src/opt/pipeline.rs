@@ -5,7 +5,7 @@ use std::time::Duration;
 use stillpoint_lang::mir::{self, Function, Program};
 
 use super::inline::{self, Allowance};
-use super::loops::{self, hoist, recurrences, rotate, steps, strips, unroll, version, widen};
+use super::loops::{self, chain, hoist, recurrences, rotate, steps, strips, unroll, version, widen};
 use super::ranges::{self, Intervals};
 use super::{
     CountedLoops, Optimized, Optimizer, barriers, cleanup, cost, escape, gaps, memory, selects, simplify, threading,
@@ -64,12 +64,14 @@ impl<'a> Pipeline<'a> {
         let unpolled =
             self.pass("strips", |program, function| strips::run(program, function, options.counted_loops, &intervals));
         let enforce = options.counted_loops != CountedLoops::Omit;
-        let longest = self.pass("gaps", |program, function| gaps::run(program, function, &unpolled, enforce));
+        let mut longest = self.pass("gaps", |program, function| gaps::run(program, function, &unpolled, enforce));
         if has_loops && optimizing {
             self.simplify();
             self.pass("widening", |program, function| widen::run(program, function, &intervals, &mut growth));
             self.hoist();
             self.pass("steps", |_, function| steps::run(function));
+            let added = self.pass("chaining", |program, function| chain::run(program, function, &mut growth));
+            longest = longest.saturating_add(added);
             self.tidy();
         } else if has_loops {
             self.tidy();

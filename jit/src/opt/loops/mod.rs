@@ -1,6 +1,7 @@
 //! Loop passes, and the shape that they all start from.
 
 mod bytes;
+pub mod chain;
 pub mod counter;
 pub mod hoist;
 pub mod recurrences;

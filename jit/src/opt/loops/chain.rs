@@ -1,0 +1,62 @@
+//! Spreads the poll of a small loop over several trips, by chaining copies of its body behind one poll.
+//!
+//! This is for loops whose trips cannot be counted beforehand, so each copy keeps its own tests and ways out. A counter
+//! of trips would need no copies, but costs as much as the poll that it saves.
+
+use stillpoint_lang::mir::{Block, Function, LoopId, Op, PollKind, Program};
+
+use super::Nest;
+use crate::opt::cost::{self, MICROSECOND};
+use crate::opt::{edit, ssa};
+
+/// Beside this much code, a poll no longer shows.
+const CHAIN_SIZE: usize = 64;
+const MAX_TRIPS: usize = 8;
+/// The most that a chain may add to the time between two polls.
+const MAX_ADDED_TIME: u64 = MICROSECOND / 8;
+
+/// Gives the most that it has added to the time between two polls.
+pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u64 {
+    let nest = Nest::new(function);
+    let mut loops = nest.hot_innermost(function);
+    loops.sort_by_key(|&id| std::cmp::Reverse(nest.loops[id].depth));
+    let mut added_time = None;
+    for id in loops {
+        let Some(time) = time_between_polls(program, function, &nest, id) else { continue };
+        let size = cost::size_of(function, nest.loops.blocks(id));
+        let trips = (CHAIN_SIZE / size).clamp(1, MAX_TRIPS);
+        let copies = (trips - 1).min((MAX_ADDED_TIME / time) as usize).min(*budget / size);
+        if copies > 0 {
+            *budget -= copies * size;
+            added_time = added_time.max(Some(copies as u64 * time));
+            chain(function, &nest, id, copies);
+        }
+    }
+    added_time.inspect(|_| ssa::repair(function)).unwrap_or(0)
+}
+
+/// The time of one trip, if the loop polls on each and can be copied. A call polls by itself.
+fn time_between_polls(program: &Program, function: &Function, nest: &Nest, id: LoopId) -> Option<u64> {
+    let mut insts = nest.loops.blocks(id).iter().flat_map(|&block| function.blocks[block].all_insts());
+    let polls = matches!(insts.next()?.op, Op::Poll(PollKind::BackEdge | PollKind::Strip));
+    let time = |op: &Op| match op {
+        Op::Poll(_) | Op::Call { .. } | Op::CallClosure { .. } => None,
+        Op::Get { .. } | Op::Set { .. } | Op::Load { .. } => Some(cost::SCATTERED_ACCESS),
+        _ => Some(cost::time(program, op)),
+    };
+    let trip = insts.map(|inst| time(&inst.op)).sum::<Option<u64>>()?;
+    (polls && trip > 0 && nest.can_copy(function, id)).then_some(trip)
+}
+
+fn chain(function: &mut Function, nest: &Nest, id: LoopId, copies: usize) {
+    let (header, latch) = (nest.header(id), nest.latch(id));
+    let mut trips: Vec<(Block, Block)> = vec![(header, latch)];
+    for _ in 0..copies {
+        let copy = edit::copy_blocks(function, nest.loops.blocks(id));
+        function.blocks[copy[&header]].insts.remove(0);
+        trips.push((copy[&header], copy[&latch]));
+    }
+    for (&(own_header, latch), &(next_header, _)) in trips.iter().zip(trips.iter().cycle().skip(1)) {
+        edit::retarget(function, latch, own_header, next_header);
+    }
+}
