@@ -30,6 +30,16 @@ pub struct ThreadData {
     pub bias: u32,
 }
 
+/// The low bits of an object's sync word, for a lock that is not biased. The rest is then its hash, which stays.
+pub mod sync {
+    pub const HELD: u32 = 1;
+    /// Set in every such word, and in no other.
+    pub const SHARED: u32 = 2;
+    /// The lock is held, and only the engine may release it.
+    pub const SLOW: u32 = 4;
+    pub const STATE: u32 = HELD | SHARED | SLOW;
+}
+
 const fn in_context(offset: usize) -> i32 {
     (stillpoint_runtime::offsets::LOCAL + offset) as i32
 }

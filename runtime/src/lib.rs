@@ -69,6 +69,7 @@ pub use code::{CodeAddress, Registration, register};
 pub use context::{offsets, safe_region};
 pub use event::{Event, EventKind, LateReport, Observer, Position, Sighting};
 pub use operation::{Gone, Stopped, World};
+pub use os::current_core;
 pub use runtime::{Config, PollMode, Runtime, Suspend};
 pub use stack::{Frames, Resumed, StackFrame, Unwound};
 pub use stub::{Outcome, Stub, StubFunction, park};

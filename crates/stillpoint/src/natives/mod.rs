@@ -233,9 +233,10 @@ pub fn resolve(declared: &mir::Native, script: &Script) -> Native {
         "_thread_name" => threads::name,
         "_thread_handshake" => threads::handshake,
         "_thread_stack" => threads::stack,
-        "_wait" => |cx, args| give(cx.wait(args.object(0), args.int(1) as usize)?),
+        "_wait" => |cx, args| give(cx.wait(args.object(0), args.int(1) as u8)?),
+        "_pause" => |cx, args| give(cx.pause(args.int(0) as u32)),
         "_notify" => |cx, args| {
-            cx.notify(args.object(0), args.int(1) as usize, args.bool(2));
+            cx.notify(args.object(0), args.int(1) as u8, args.bool(2));
             give(())
         },
         "_vm_safepoint" => threads::safepoint,

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use stillpoint_heap::{Mutator, ObjRef};
@@ -14,6 +13,7 @@ use stillpoint_runtime::{Attachment, Thread, ThreadHandle};
 use super::guests::{STACK_DRIFT_DIVISOR, stack_address};
 use super::lease::Lease;
 use super::locks::NO_BIAS;
+use super::queues::{Awaited, Waker};
 use super::roots::GlobalRoot;
 use super::threads::ScriptThread;
 use super::version::Version;
@@ -36,17 +36,8 @@ pub enum Waiting {
     Nothing,
     Sleep,
     Input,
-    /// A monitor's lock.
-    Lock(u32),
-    /// A notification on a monitor, as in a channel.
-    Condition(u32),
+    Object(Rooted, Awaited),
     Join(Arc<ScriptThread>),
-}
-
-/// How other threads wake one that waits in a queue.
-pub struct Waker {
-    pub thread: ThreadHandle<Local>,
-    pub is_woken: AtomicBool,
 }
 
 /// The engine's data for one attached thread.
@@ -63,6 +54,8 @@ pub struct Local {
     pub locks: Box<[usize]>,
     pub waiting: Waiting,
     pub waker: Option<Arc<Waker>>,
+    /// The thread that last woke this one was on the same core, where it cannot work while this one spins.
+    pub shares_core: bool,
     pub lease: Arc<Lease>,
     /// The error that last left a host function's call back in, in case that function passes it on.
     pub escaped: Option<Box<(GlobalRoot, ScriptError)>>,
@@ -79,6 +72,11 @@ pub struct Local {
 unsafe impl Send for Local {}
 
 impl Local {
+    #[inline]
+    pub fn rooted(&self, rooted: Rooted) -> Option<ObjRef> {
+        ObjRef::from_address(self.handles[rooted.0])
+    }
+
     /// The objects whose locks the thread holds, once for each time that it took one, outermost first.
     #[inline]
     pub fn held_locks(&mut self) -> &mut [usize] {
@@ -121,6 +119,7 @@ impl Vm {
             locks,
             waiting: Waiting::Nothing,
             waker: None,
+            shares_core: false,
             lease: lease.clone(),
             escaped: None,
             halting: None,
@@ -249,7 +248,7 @@ impl<'a> Cx<'a> {
 
     #[inline]
     pub fn get_optional(&self, rooted: Rooted) -> Option<ObjRef> {
-        ObjRef::from_address(self.local_ref().handles[rooted.0])
+        self.local_ref().rooted(rooted)
     }
 
     #[inline]

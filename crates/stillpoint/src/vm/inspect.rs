@@ -5,7 +5,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stillpoint_heap::ObjRef;
@@ -14,6 +13,7 @@ use stillpoint_runtime::{Stopped, ThreadHandle, World};
 
 use super::Vm;
 use super::context::{Local, Waiting};
+use super::queues::Awaited;
 use super::trace::Spots;
 use crate::Trace;
 
@@ -79,10 +79,8 @@ pub(super) struct Snapshot {
     pub thread: ThreadHandle<Local>,
     waiting: Waiting,
     awaited: Option<Object>,
-    /// The thread that must act before this one can go on.
-    behind: Option<u64>,
-    /// Only another thread can end its wait, and none has yet.
-    is_stuck: bool,
+    /// It waits for a notification or for a thread's end, and that has not come.
+    awaits_event: bool,
     holds: Vec<Object>,
     spots: Spots,
 }
@@ -110,7 +108,9 @@ impl Vm {
         // Counted in the stop, which no thread can detach during. One that is starting or ending has no snapshot.
         let (alive, snapshots) =
             self.runtime.stop_the_world("find-deadlocks", |world| (self.threads.alive(), self.snapshots(world, true)));
-        let is_stuck = alive > 0 && snapshots.len() >= alive && snapshots.iter().all(|snapshot| snapshot.is_stuck);
+        let blockers = blockers(&snapshots);
+        let waits = |snapshot: &Snapshot| snapshot.awaits_event || blockers.contains_key(&snapshot.thread.id());
+        let is_stuck = alive > 0 && snapshots.len() >= alive && snapshots.iter().all(waits);
         is_stuck.then(|| self.describe(snapshots))
     }
 
@@ -149,47 +149,44 @@ impl Vm {
     }
 
     pub(super) fn snapshot(&self, thread: &mut Stopped<Local>, program: Option<&Program>) -> Snapshot {
-        let object = |address: usize| {
-            // SAFETY: each address is read from a root while the world is stopped.
-            ObjRef::from_address(address).map(|it| (LayoutId::from_raw(unsafe { it.layout() }), address))
-        };
+        // SAFETY: each is read from a root while the thread is held, and no collection runs.
+        let identify = |object: ObjRef| (LayoutId::from_raw(unsafe { object.layout() }), object.address());
         let spots = program.map(|program| Spots::of(thread, program)).unwrap_or_default();
         let (handle, local) = (thread.handle().clone(), thread.local());
         let waiting = local.waiting.clone();
-        let (awaited, behind, is_stuck) = match &waiting {
-            &Waiting::Lock(index) | &Waiting::Condition(index) => {
-                let monitor = self.locks.monitor(index);
-                let awaits_notification = local.waker.as_ref().is_some_and(|waker| monitor.awaits_notification(waker));
-                let holder = monitor.owner().filter(|_| !awaits_notification);
-                (object(monitor.object.load(Relaxed)), holder, awaits_notification || holder.is_some())
+        let (awaited, awaits_event) = match &waiting {
+            &Waiting::Object(root, awaited) => {
+                let object = local.rooted(root).expect("the root is not null");
+                // SAFETY: as above, and a lock that is awaited is shared.
+                let is_queued = |waker| unsafe { self.queues.has(object, awaited, waker) };
+                (Some(object), awaited != Awaited::Lock && local.waker.as_ref().is_some_and(is_queued))
             }
-            Waiting::Join(other) if !other.is_done() => (None, other.id(), true),
-            _ => (None, None, false),
+            Waiting::Join(other) => (None, !other.is_done()),
+            _ => (None, false),
         };
-        let mut seen = FxHashSet::default();
-        let holds =
-            local.held_locks().iter().filter(|&&address| seen.insert(address)).filter_map(|&address| object(address));
         // A thread that waits on a channel has let go of its lock.
-        let holds = holds.filter(|&held| Some(held) != awaited).collect();
-        Snapshot { thread: handle, waiting, awaited, behind, is_stuck, holds, spots }
+        let mut seen: FxHashSet<ObjRef> = awaited.into_iter().chain(self.unlockable.get().copied()).collect();
+        let held = local.held_locks().iter().filter_map(|&address| ObjRef::from_address(address));
+        let holds = held.filter(|&object| seen.insert(object)).map(identify).collect();
+        Snapshot { thread: handle, waiting, awaited: awaited.map(identify), awaits_event, holds, spots }
     }
 
     pub(super) fn describe(&self, snapshots: Vec<Snapshot>) -> ThreadDump {
         let version = self.latest();
         let program = version.program();
-        let names: FxHashMap<u64, Arc<str>> =
-            snapshots.iter().map(|it| (it.thread.id(), it.thread.name().into())).collect();
+        let blockers = blockers(&snapshots);
         let object =
             |(layout, address): Object| LockedObject { type_name: program.layouts[layout].name.clone(), address };
         let threads = snapshots.iter().map(|snapshot| ThreadInfo {
-            name: names[&snapshot.thread.id()].clone(),
+            name: snapshot.thread.name().into(),
             state: match (&snapshot.waiting, snapshot.awaited.map(object)) {
                 (Waiting::Sleep, _) => ThreadState::Sleeping,
                 (Waiting::Input, _) => ThreadState::ReadingInput,
                 (Waiting::Join(other), _) => ThreadState::Joining(other.name.clone()),
-                (Waiting::Condition(_), Some(object)) if snapshot.behind.is_none() => ThreadState::Waiting(object),
+                (_, Some(object)) if snapshot.awaits_event => ThreadState::Waiting(object),
                 (_, Some(object)) => {
-                    ThreadState::Blocked { object, holder: snapshot.behind.and_then(|id| names.get(&id).cloned()) }
+                    let holder = blockers.get(&snapshot.thread.id()).map(|holder| holder.thread.name().into());
+                    ThreadState::Blocked { object, holder }
                 }
                 _ => ThreadState::Running,
             },
@@ -200,9 +197,22 @@ impl Vm {
     }
 }
 
+/// For each thread's id, the one thread that must act before it can go on, if there is such a thread.
+fn blockers(snapshots: &[Snapshot]) -> FxHashMap<u64, &Snapshot> {
+    let by_id: FxHashMap<u64, &Snapshot> = snapshots.iter().map(|snapshot| (snapshot.thread.id(), snapshot)).collect();
+    let holders: FxHashMap<Object, &Snapshot> =
+        snapshots.iter().flat_map(|snapshot| snapshot.holds.iter().map(move |&held| (held, snapshot))).collect();
+    let blocker = |snapshot: &Snapshot| match &snapshot.waiting {
+        Waiting::Join(other) if snapshot.awaits_event => by_id.get(&other.id()?),
+        _ if snapshot.awaits_event => None,
+        _ => holders.get(&snapshot.awaited?),
+    };
+    snapshots.iter().filter_map(|snapshot| Some((snapshot.thread.id(), *blocker(snapshot)?))).collect()
+}
+
 /// A thread waits for at most one other, so following the chain from each finds every cycle once.
 fn cycles(snapshots: &[Snapshot]) -> Vec<Vec<Arc<str>>> {
-    let by_id: FxHashMap<u64, &Snapshot> = snapshots.iter().map(|snapshot| (snapshot.thread.id(), snapshot)).collect();
+    let blockers = blockers(snapshots);
     let mut visited = FxHashSet::default();
     let mut cycles = Vec::new();
     for start in snapshots {
@@ -210,7 +220,7 @@ fn cycles(snapshots: &[Snapshot]) -> Vec<Vec<Arc<str>>> {
         let mut next = Some(start);
         while let Some(snapshot) = next.filter(|snapshot| visited.insert(snapshot.thread.id())) {
             chain.push(snapshot);
-            next = snapshot.behind.and_then(|id| by_id.get(&id).copied());
+            next = blockers.get(&snapshot.thread.id()).copied();
         }
         if let Some(first) = next.and_then(|again| chain.iter().position(|snapshot| std::ptr::eq(*snapshot, again))) {
             let mut names: Vec<Arc<str>> =

@@ -1,129 +1,84 @@
 //! The sync word of an object's header: its lock and its identity hash.
 //!
-//! | low bits | the rest  | meaning                                           | who changes it                              |
-//! |----------|-----------|---------------------------------------------------|---------------------------------------------|
-//! | 00       | 0         | never locked or hashed                            | any thread, by compare-and-swap             |
-//! | 01       | a token   | biased; held while on that thread's lock stack    | its thread, or a handshake with it          |
-//! | 01       | a token   | that no thread has now: as good as never locked   | any thread, by compare-and-swap             |
-//! | 10       | a hash    | hashed, and not held                              | any thread, by compare-and-swap             |
-//! | 11       | an index  | see that [`Monitor`]                              | a stop, once the monitor is idle            |
+//! | low bits | the rest  | meaning                                         | who changes it                          |
+//! |----------|-----------|-------------------------------------------------|-----------------------------------------|
+//! | 00       | 0         | never locked or hashed                          | any thread, by compare-and-swap         |
+//! | 01       | a token   | biased; held while on that thread's lock stack  | its thread, or a handshake with it      |
+//! | 01       | a token   | that no thread has now: as good as never locked | any thread, by compare-and-swap         |
+//! | 010      | a hash    | shared, and free                                | any thread, to take it, with Acquire    |
+//! | 011      | a hash    | shared, and held                                | its holder with Release; any to 111     |
+//! | 111      | a hash    | held, and perhaps re-entered or awaited         | its holder with Release, in the engine  |
+//!
+//! The word names no holder and counts no entries: the lock stacks say both. So a shared lock is one compare-and-swap
+//! each way, on the cache line of the data that it guards, and there are no monitors to allocate or take back.
 //!
 //! A revocation gives the owner a new token, which frees all its other idle biases too. So handing a million objects
 //! to another thread costs one handshake, with no epochs in the header.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use parking_lot::{Mutex, RwLock};
-use rustc_hash::{FxHashMap, FxHashSet};
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
 use stillpoint_heap::ObjRef;
 use stillpoint_interp::Thrown;
+use stillpoint_jit::abi::sync::{HELD, SHARED, SLOW, STATE};
 use stillpoint_lang::mir::LayoutId;
-use stillpoint_runtime::{ThreadHandle, World};
+use stillpoint_runtime::ThreadHandle;
 
-use super::context::{Cx, Local, Rooted, Waiting};
-use super::monitor::Monitor;
+use super::context::{Cx, Local, Rooted};
 use crate::Event;
 
 const TAG_BITS: u32 = 2;
-const TAG: u32 = (1 << TAG_BITS) - 1;
 const BIASED: u32 = 1;
-const HASHED: u32 = 2;
-const INFLATED: u32 = 3;
+const HASH_SHIFT: u32 = STATE.count_ones();
 /// A thread's bias until it first takes a lock, and once the tokens have run out. No object has this sync word.
 pub const NO_BIAS: u32 = 1 << TAG_BITS;
 /// After this many revocations, the locks of a type are no longer biased.
 const REVOCATIONS_FOR_A_TYPE: u8 = 8;
-/// Locking allocates nothing, so no collection need come to deflate monitors. This many idle ones cause a stop that does.
-const SPARE_MONITORS: usize = 4096;
+
+/// Which thread has each token.
+#[derive(Default)]
+pub struct Biases(RwLock<Tokens>);
 
 #[derive(Default)]
-struct Biases {
+struct Tokens {
     owners: FxHashMap<u32, ThreadHandle<Local>>,
-    last_token: u32,
+    last: u32,
 }
 
-#[derive(Default)]
-struct Pool {
-    in_use: Vec<u32>,
-    free: Vec<u32>,
-    /// How many the last deflation left in use.
-    busy: usize,
-}
-
-impl Pool {
-    fn is_crowded(&self) -> bool {
-        self.in_use.len() >= SPARE_MONITORS + 2 * self.busy
-    }
-}
-
-#[derive(Default)]
-pub struct Locks {
-    biases: RwLock<Biases>,
-    /// Read without a lock, and never shorter.
-    monitors: boxcar::Vec<Monitor>,
-    pool: Mutex<Pool>,
-}
-
-impl Locks {
-    pub fn monitor(&self, index: u32) -> &Monitor {
-        &self.monitors[index as usize]
-    }
-
+impl Biases {
     /// Gives `thread` a new bias in place of `old`.
-    fn renew_bias(&self, old: u32, thread: &ThreadHandle<Local>) -> u32 {
-        let mut biases = self.biases.write();
-        biases.owners.remove(&old);
-        if biases.last_token == u32::MAX >> TAG_BITS {
+    fn renew(&self, old: u32, thread: &ThreadHandle<Local>) -> u32 {
+        let mut tokens = self.0.write();
+        tokens.owners.remove(&old);
+        if tokens.last == u32::MAX >> TAG_BITS {
             return NO_BIAS;
         }
-        biases.last_token += 1;
-        let bias = biases.last_token << TAG_BITS | BIASED;
-        biases.owners.insert(bias, thread.clone());
+        tokens.last += 1;
+        let bias = tokens.last << TAG_BITS | BIASED;
+        tokens.owners.insert(bias, thread.clone());
         bias
     }
+}
 
-    /// Replaces the sync word `seen` with a monitor that `owner` holds `count` times, unless the word has changed.
-    ///
-    /// # Safety
-    /// `object` is not stale.
-    unsafe fn inflate(&self, object: ObjRef, seen: u32, owner: u64, count: usize) {
-        let mut pool = self.pool.lock();
-        let index = pool.free.pop().unwrap_or_else(|| self.monitors.push(Monitor::default()) as u32);
-        self.monitor(index).reset(object.address(), if seen & TAG == HASHED { seen } else { 0 }, owner, count);
-        // SAFETY: the caller's contract.
-        let swapped =
-            unsafe { object.sync_word() }.compare_exchange(seen, index << TAG_BITS | INFLATED, AcqRel, Relaxed);
-        if swapped.is_ok() { pool.in_use.push(index) } else { pool.free.push(index) }
-    }
+/// The identity hash in a shared word.
+pub fn hash_in(word: u32) -> u32 {
+    word >> HASH_SHIFT
+}
 
-    /// Takes their monitors from objects that nobody holds or awaits, so that those objects can die.
-    pub fn deflate_idle(&self, world: &mut World<Local>) {
-        let Pool { in_use, free, busy } = &mut *self.pool.lock();
-        if in_use.is_empty() {
-            return;
-        }
-        let awaited = world.threads().filter_map(|mut thread| match thread.local().waiting {
-            Waiting::Lock(index) | Waiting::Condition(index) => Some(index),
-            _ => None,
-        });
-        let awaited: FxHashSet<u32> = awaited.collect();
-        for index in
-            in_use.extract_if(.., |&mut index| self.monitor(index).owner().is_none() && !awaited.contains(&index))
-        {
-            let monitor = self.monitor(index);
-            let object = ObjRef::from_address(monitor.object.load(Relaxed)).expect("a monitor in use has an object");
-            // SAFETY: the monitor is the object's root, and the world is stopped.
-            unsafe { object.sync_word() }.store(monitor.displaced.load(Relaxed), Relaxed);
-            free.push(index);
-        }
-        *busy = in_use.len();
-    }
+/// Takes a shared lock if it is free, and leaves `held` in its low bits.
+#[inline]
+pub fn try_take(word: &AtomicU32, held: u32) -> bool {
+    let seen = word.load(Relaxed);
+    seen & STATE == SHARED && word.compare_exchange(seen, seen | held, Acquire, Relaxed).is_ok()
+}
 
-    pub fn roots(&self, visit: &mut dyn FnMut(*mut usize)) {
-        self.pool.lock().in_use.iter().for_each(|&index| visit(self.monitor(index).object.as_ptr()));
-    }
+/// Makes the word shared, as held that many times, unless it is no longer `seen`.
+fn share(word: &AtomicU32, seen: u32, times_held: usize) {
+    let state = [SHARED, SHARED | HELD, SHARED | HELD | SLOW][times_held.min(2)];
+    _ = word.compare_exchange(seen, fastrand::u32(..) << HASH_SHIFT | state, AcqRel, Relaxed);
 }
 
 /// An object's sync word, once it is no longer biased to another thread.
@@ -132,8 +87,7 @@ enum Sync {
     /// Neither held nor hashed, with this word.
     Unused(u32),
     Ours,
-    Hashed(u32),
-    Inflated(u32),
+    Shared(u32),
 }
 
 impl Cx<'_> {
@@ -141,27 +95,27 @@ impl Cx<'_> {
     #[inline]
     pub fn lock(&mut self, object: ObjRef) -> Result<(), Thrown> {
         // SAFETY: the caller has just read the reference.
-        let word = unsafe { object.sync_word() }.load(Acquire);
-        let is_taken = word == self.local().data.bias
-            || word & TAG == INFLATED && self.vm.locks.monitor(word >> TAG_BITS).try_enter(self.thread.id());
+        let word = unsafe { object.sync_word() };
+        let is_taken = word.load(Relaxed) == self.local().data.bias || try_take(word, HELD);
         let object = if is_taken { object } else { self.scope(|cx| cx.lock_slowly(object))? };
         self.push_lock(object);
         Ok(())
     }
 
     fn lock_slowly(&mut self, object: ObjRef) -> Result<ObjRef, Thrown> {
-        let (root, vm) = (self.root(object), self.vm);
+        let root = self.root(object);
         loop {
             match self.settle(root) {
                 Sync::Ours => break,
                 Sync::Unused(seen) if self.may_bias(root) => {
                     _ = self.sync_word(root).compare_exchange(seen, self.local_ref().data.bias, Acquire, Relaxed);
                 }
-                Sync::Unused(seen) | Sync::Hashed(seen) => self.inflate(root, seen, 0),
-                Sync::Inflated(index) => {
-                    let monitor = vm.locks.monitor(index);
-                    if !monitor.try_enter(self.thread.id()) {
-                        self.enter_contended(monitor, index)?;
+                Sync::Unused(seen) => share(self.sync_word(root), seen, 0),
+                Sync::Shared(_) => {
+                    if self.holds(self.get(root)) {
+                        self.sync_word(root).fetch_or(SLOW, Relaxed);
+                    } else if !try_take(self.sync_word(root), HELD) {
+                        self.take_contended(root, HELD)?;
                     }
                     break;
                 }
@@ -183,6 +137,11 @@ impl Cx<'_> {
         local.data.lock_top = local.data.lock_top.wrapping_add(1);
     }
 
+    /// Looks from the top, where a recursion finds its own lock at once. No safepoint.
+    fn holds(&mut self, object: ObjRef) -> bool {
+        self.local().held_locks().iter().rev().any(|&held| held == object.address())
+    }
+
     /// Releases the lock that was taken last. No safepoint.
     pub fn unlock(&mut self) {
         let local = self.local();
@@ -195,66 +154,33 @@ impl Cx<'_> {
     #[inline]
     pub fn release(&mut self, object: ObjRef) {
         // SAFETY: the lock stack is a root.
-        let word = unsafe { object.sync_word() }.load(Acquire);
-        if word & TAG == INFLATED {
-            self.vm.locks.monitor(word >> TAG_BITS).exit(self.thread.id());
+        let word = unsafe { object.sync_word() };
+        let held = word.load(Relaxed) & !SLOW;
+        if held & SHARED != 0
+            && word.compare_exchange(held, held & !HELD, Release, Relaxed).is_err()
+            && !self.holds(object)
+        {
+            // SAFETY: as above.
+            unsafe { self.vm.queues.release(object) };
         }
     }
 
-    /// Waits for a notification on an object whose lock this thread holds.
-    pub fn wait(&mut self, object: Rooted, condition: usize) -> Result<(), Thrown> {
-        let (index, vm) = (self.monitor_of(object), self.vm);
-        self.wait_on(vm.locks.monitor(index), index, condition)
-    }
-
-    /// Notifies those that wait on an object whose lock this thread holds. Without a monitor there are none.
-    pub fn notify(&mut self, object: Rooted, condition: usize, all: bool) {
-        if let Sync::Inflated(index) = self.settle(object) {
-            self.vm.locks.monitor(index).notify(condition, all);
-        }
-    }
-
-    /// A number that stays the same however the object moves or changes.
+    /// A number that stays the same however the object moves or changes. From here on its lock is shared.
     pub fn identity_hash(&mut self, object: Rooted) -> u32 {
-        let new_hash = || fastrand::u32(..) << TAG_BITS | HASHED;
         loop {
-            match self.settle(object) {
-                Sync::Hashed(word) => return word >> TAG_BITS,
-                Sync::Unused(seen) => _ = self.sync_word(object).compare_exchange(seen, new_hash(), Relaxed, Relaxed),
-                Sync::Ours | Sync::Inflated(_) => {
-                    let index = self.monitor_of(object);
-                    let displaced = &self.vm.locks.monitor(index).displaced;
-                    _ = displaced.compare_exchange(0, new_hash(), Relaxed, Relaxed);
-                    return displaced.load(Relaxed) >> TAG_BITS;
+            let (seen, times_held) = match self.settle(object) {
+                Sync::Shared(word) => return hash_in(word),
+                Sync::Unused(seen) => (seen, 0),
+                Sync::Ours => {
+                    let (address, local) = (self.get(object).address(), self.local());
+                    (local.data.bias, local.held_locks().iter().filter(|&&held| held == address).count())
                 }
-            }
-        }
-    }
-
-    fn monitor_of(&mut self, object: Rooted) -> u32 {
-        loop {
-            let (seen, count) = match self.settle(object) {
-                Sync::Inflated(index) => return index,
-                Sync::Unused(seen) | Sync::Hashed(seen) => (seen, 0),
-                Sync::Ours => (self.local().data.bias, times_held(self.get(object), self.local())),
             };
-            self.inflate(object, seen, count);
+            share(self.sync_word(object), seen, times_held);
         }
     }
 
-    /// Tries to give the object a monitor that this thread holds `count` times. The caller then looks again.
-    fn inflate(&mut self, object: Rooted, seen: u32, count: usize) {
-        let locks = &self.vm.locks;
-        let is_crowded = || locks.pool.lock().is_crowded();
-        if is_crowded() {
-            self.vm.runtime.stop_the_world_if("deflate-monitors", is_crowded, |world| locks.deflate_idle(world));
-        } else {
-            // SAFETY: it is rooted.
-            unsafe { locks.inflate(self.get(object), seen, self.thread.id(), count) };
-        }
-    }
-
-    fn sync_word(&self, object: Rooted) -> &AtomicU32 {
+    pub(super) fn sync_word(&self, object: Rooted) -> &AtomicU32 {
         // SAFETY: it is rooted, and cannot move during this borrow.
         unsafe { self.get(object).sync_word() }
     }
@@ -270,7 +196,7 @@ impl Cx<'_> {
             return false;
         }
         if self.local().data.bias == NO_BIAS {
-            self.local().data.bias = self.vm.locks.renew_bias(NO_BIAS, &self.thread.handle());
+            self.local().data.bias = self.vm.biases.renew(NO_BIAS, &self.thread.handle());
         }
         self.local().data.bias != NO_BIAS
     }
@@ -279,7 +205,7 @@ impl Cx<'_> {
     pub(super) fn give_up_bias(&mut self) {
         let bias = std::mem::replace(&mut self.local().data.bias, NO_BIAS);
         if bias != NO_BIAS {
-            self.vm.locks.biases.write().owners.remove(&bias);
+            self.vm.biases.0.write().owners.remove(&bias);
         }
     }
 
@@ -287,15 +213,14 @@ impl Cx<'_> {
     fn settle(&mut self, object: Rooted) -> Sync {
         loop {
             let word = self.sync_word(object).load(Acquire);
-            match word & TAG {
-                HASHED => return Sync::Hashed(word),
-                INFLATED => return Sync::Inflated(word >> TAG_BITS),
-                BIASED if word == self.local().data.bias => return Sync::Ours,
-                BIASED => {}
-                _ => return Sync::Unused(word),
+            match word {
+                0 => return Sync::Unused(word),
+                _ if word & SHARED != 0 => return Sync::Shared(word),
+                _ if word == self.local().data.bias => return Sync::Ours,
+                _ => {}
             }
             // The lock on the table orders this thread after the token's last use.
-            let owner = self.vm.locks.biases.read().owners.get(&word).cloned();
+            let owner = self.vm.biases.0.read().owners.get(&word).cloned();
             match owner {
                 Some(owner) => self.revoke(object, word, &owner),
                 None => return Sync::Unused(word),
@@ -304,23 +229,21 @@ impl Cx<'_> {
     }
 
     fn revoke(&mut self, object: Rooted, bias: u32, owner: &ThreadHandle<Local>) {
-        let locks = &self.vm.locks;
+        let biases = &self.vm.biases;
         let revoked = self.vm.runtime.handshake("revoke-bias", owner, |thread| {
             let handle = thread.handle();
             let local = thread.local();
             if local.data.bias != bias {
                 return false;
             }
-            // What it holds gets a monitor before the token is given up, or another thread would take it for unused.
-            let mut held = FxHashMap::<usize, usize>::default();
-            local.held_locks().iter().for_each(|&address| *held.entry(address).or_default() += 1);
-            for (object, count) in
-                held.into_iter().filter_map(|(address, count)| Some((ObjRef::from_address(address)?, count)))
-            {
-                // SAFETY: the lock stack is a root, and no collection runs during a handshake.
-                unsafe { locks.inflate(object, bias, handle.id(), count) };
+            // What it holds is shared before the token is given up, or another thread would take it for unused.
+            let mut held = FxHashMap::<ObjRef, usize>::default();
+            for object in local.held_locks().iter().filter_map(|&address| ObjRef::from_address(address)) {
+                *held.entry(object).or_default() += 1;
             }
-            local.data.bias = locks.renew_bias(bias, handle);
+            // SAFETY: the lock stack is a root, and no collection runs during a handshake.
+            held.into_iter().for_each(|(object, times)| share(unsafe { object.sync_word() }, bias, times));
+            local.data.bias = biases.renew(bias, handle);
             true
         });
         if revoked == Ok(true) {
@@ -332,8 +255,4 @@ impl Cx<'_> {
             self.emit(|| Event::BiasRevoked { type_name, from: owner.name().into(), type_unbiased });
         }
     }
-}
-
-fn times_held(object: ObjRef, local: &mut Local) -> usize {
-    local.held_locks().iter().filter(|&&held| held == object.address()).count()
 }

@@ -60,7 +60,6 @@ impl Vm {
     fn collect(&self, request: Request) {
         let is_needed = || !self.heap.is_answered(&request);
         let outcome = self.runtime.stop_the_world_if("gc", is_needed, |world| {
-            world.cleanup("deflate-monitors", |world| self.locks.deflate_idle(world));
             let (report, dead) = self.with_roots(world, |roots| {
                 // SAFETY: the world is stopped, and these are all of its roots and mutators.
                 self.sampling.as_collection(|| unsafe { self.heap.collect(request, roots) })
@@ -118,7 +117,7 @@ impl Roots for WorldRoots<'_, '_> {
             local.held_locks().iter_mut().for_each(|slot| visit(slot));
         }
         self.globals.iter_mut().for_each(|(_, slot)| visit(slot));
-        self.vm.locks.roots(visit);
+        self.vm.queues.roots(visit);
     }
 
     fn weak(&mut self, update: &mut dyn FnMut(ObjRef) -> Option<ObjRef>) {

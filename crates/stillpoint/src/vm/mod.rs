@@ -2,7 +2,7 @@
 //!
 //! Rules for all code here that runs on an attached thread:
 //!
-//! - A raw [`ObjRef`](stillpoint_heap::ObjRef) is stale after any method that takes `&mut Cx`, unless that method says
+//! - A raw [`ObjRef`] is stale after any method that takes `&mut Cx`, unless that method says
 //!   that it is no safepoint. Root it first.
 //! - No mutex of the engine's is held across a safepoint, and none that is held for long is awaited outside a safe
 //!   region. The holder might be parked, and its waiter would then never reach a poll.
@@ -19,11 +19,11 @@ pub mod inspect;
 pub mod lease;
 mod locks;
 mod memory;
-mod monitor;
 mod observe;
 pub mod output;
 pub mod poll_stress;
 pub mod profile;
+mod queues;
 mod reload;
 pub mod roots;
 mod text;
@@ -32,6 +32,7 @@ mod throw;
 mod tiering;
 pub mod trace;
 pub mod version;
+mod waiting;
 pub mod words;
 
 use std::cell::UnsafeCell;
@@ -39,7 +40,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
-use stillpoint_heap::Heap;
+use stillpoint_heap::{Heap, ObjRef};
 use stillpoint_jit::Compiler;
 use stillpoint_runtime::{PollMode, Runtime};
 
@@ -92,7 +93,10 @@ pub struct Vm {
     pub variables: Mutex<rustc_hash::FxHashMap<i64, GlobalRoot>>,
     /// What is thrown where there is no memory even for an error.
     spare_error: OnceLock<GlobalRoot>,
-    locks: locks::Locks,
+    biases: locks::Biases,
+    queues: queues::Queues,
+    /// What stands on a lock stack for a lock that an interruption has taken away.
+    unlockable: OnceLock<ObjRef>,
     pub threads: threads::Threads,
     pub output: Output,
     sampling: profile::Sampling,
@@ -150,7 +154,9 @@ impl Vm {
             resources: Resources::default(),
             variables: Mutex::default(),
             spare_error: OnceLock::new(),
-            locks: locks::Locks::default(),
+            biases: locks::Biases::default(),
+            queues: queues::Queues::default(),
+            unlockable: OnceLock::new(),
             threads: threads::Threads::default(),
             output: Output::new(&config),
             characters: OnceLock::new(),
