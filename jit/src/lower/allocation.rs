@@ -2,21 +2,26 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I64, I64X2};
-use cranelift_codegen::ir::{self, InstBuilder};
+use cranelift_codegen::ir::{self, BlockArg, InstBuilder};
+use smallvec::SmallVec;
 use stillpoint_heap as heap;
-use stillpoint_lang::mir::{LayoutId, Value};
+use stillpoint_lang::mir::{Inst, LayoutId, Op, Value};
 use stillpoint_stackmaps::Offer;
 
 use super::memory::element_size;
 use super::{Catch, Lowering, Region};
 use crate::abi::{self, Helper};
 use crate::info::Purpose;
+use crate::opt::only_reads;
 
 /// Arrays whose elements take more than this are zeroed faster by the engine.
 const INLINE_ELEMENT_BYTES: i64 = 512;
 /// Up to here, an array of a constant length is zeroed without a loop.
 const UNROLLED_ELEMENT_BYTES: i64 = 128;
 const VECTOR_BYTES: i64 = 16;
+/// Merged records have their fields in registers all at once, and their stores in the code twice.
+const MAX_MERGED: usize = 4;
+const MAX_MERGED_FIELDS: usize = 6;
 
 impl Lowering<'_> {
     pub(super) fn new_record(&mut self, layout: LayoutId, fields: &[Value], catch: Catch) -> ir::Value {
@@ -26,11 +31,85 @@ impl Lowering<'_> {
         let (object, _) = self.bump(bytes, slow);
         self.write_header(layout, object);
         let object = self.join_slow_path(object, slow, layout, None, catch);
+        self.write_fields(object, fields);
+        object
+    }
+
+    /// Where `insts` start with several records, makes them with one bump, and tells how many instructions that took.
+    ///
+    /// The slow path makes and fills them one by one, since a collection may make the first old before the last exists.
+    pub(super) fn merge_allocations(&mut self, insts: &[Inst]) -> Option<usize> {
+        let insts = &insts[..self.mergeable(insts)?];
+        let mut records = Vec::new();
+        for inst in insts {
+            match &inst.op {
+                Op::New { layout, fields } => records.push((inst, *layout, fields)),
+                _ => self.inst(inst, None),
+            }
+        }
+        records.iter().flat_map(|record| record.2).for_each(|&field| self.prepare(field));
+        let (slow, done) = (self.cold_block(), self.next_block());
+        let results: Vec<Value> = records.iter().map(|record| record.0.results[0]).collect();
+        let go_on = |this: &mut Self| {
+            let objects: Vec<BlockArg> = results.iter().map(|&result| this.value(result).into()).collect();
+            this.b.ins().jump(done, &objects);
+        };
+
+        self.origin = insts[0].origin;
+        self.enter_site(Purpose::Plain);
+        let bytes = self.int(records.iter().map(|record| heap::record_bytes(record.2.len()) as i64).sum());
+        let (start, mut offset) = (self.bump(bytes, slow).0, 0);
+        for &(inst, layout, fields) in &records {
+            self.needs.extend(self.program.layouts[layout].function);
+            let object = if offset == 0 { start } else { self.b.ins().iadd_imm_u(start, offset) };
+            self.values[inst.results[0]] = Some(object);
+            self.write_header(layout, object);
+            self.write_fields(object, fields);
+            offset += heap::record_bytes(fields.len()) as i64;
+        }
+        go_on(self);
+
+        self.b.switch_to_block(slow);
+        for &(inst, layout, fields) in &records {
+            self.origin = inst.origin;
+            self.enter_site(Purpose::Plain);
+            let object = self.allocate_slowly(layout, None, None);
+            self.define(inst.results[0], object);
+            self.write_fields(object, fields);
+        }
+        go_on(self);
+
+        self.b.switch_to_block(done);
+        for result in results {
+            let object = self.b.append_block_param(done, I64);
+            self.define(result, object);
+        }
+        Some(insts.len())
+    }
+
+    /// How many instructions lead to the last of several records, with nothing between that could not come first.
+    fn mergeable(&self, insts: &[Inst]) -> Option<usize> {
+        let (mut records, mut end) = (SmallVec::<[Value; MAX_MERGED]>::new(), None);
+        for (index, inst) in insts.iter().enumerate() {
+            let mut uses_record = false;
+            inst.op.for_each_operand(|operand| uses_record |= records.contains(operand));
+            match &inst.op {
+                Op::New { fields, .. } if fields.len() <= MAX_MERGED_FIELDS && records.len() < MAX_MERGED => {
+                    records.push(inst.results[0]);
+                    end = (records.len() > 1).then_some(index + 1);
+                }
+                op if !records.is_empty() && !uses_record && only_reads(self.program, op) => {}
+                _ => break,
+            }
+        }
+        end
+    }
+
+    fn write_fields(&mut self, object: ir::Value, fields: &[Value]) {
         for (index, &field) in fields.iter().enumerate() {
             let word = self.as_word(field);
             self.store(Region::Field, word, object, heap::record_bytes(index));
         }
-        object
     }
 
     pub(super) fn new_array(&mut self, layout: LayoutId, length: Value, catch: Catch) -> ir::Value {
@@ -113,12 +192,16 @@ impl Lowering<'_> {
         self.b.ins().jump(done, &[fast.into()]);
 
         self.b.switch_to_block(slow);
-        let args = [self.int(layout.raw().into()), length.unwrap_or_else(|| self.int(0))];
-        self.call_helper(if catch.is_some() { Helper::TryAllocate } else { Helper::Allocate }, &args);
-        self.branch_on_error(catch);
-        let allocated = self.load_context(I64, abi::RESULT);
+        let allocated = self.allocate_slowly(layout, length, catch);
         self.b.ins().jump(done, &[allocated.into()]);
         self.b.switch_to_block(done);
         object
+    }
+
+    fn allocate_slowly(&mut self, layout: LayoutId, length: Option<ir::Value>, catch: Catch) -> ir::Value {
+        let args = [self.int(layout.raw().into()), length.unwrap_or_else(|| self.int(0))];
+        self.call_helper(if catch.is_some() { Helper::TryAllocate } else { Helper::Allocate }, &args);
+        self.branch_on_error(catch);
+        self.load_context(I64, abi::RESULT)
     }
 }

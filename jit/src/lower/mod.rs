@@ -132,8 +132,13 @@ impl Lowering<'_> {
         for &block in flow.order() {
             self.block = block;
             self.b.switch_to_block(self.blocks[block]);
-            for inst in &mir.blocks[block].insts {
-                self.inst(inst, None);
+            let mut rest = &mir.blocks[block].insts[..];
+            while let [inst, ..] = rest {
+                let taken = self.merge_allocations(rest).unwrap_or_else(|| {
+                    self.inst(inst, None);
+                    1
+                });
+                rest = &rest[taken..];
             }
             self.terminator(&mir.blocks[block]);
         }

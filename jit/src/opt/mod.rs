@@ -32,6 +32,7 @@ use index_vec::IndexVec;
 use stillpoint_lang::mir::{Block, FuncId, Function, Program, Value};
 
 pub(crate) use self::defs::Defs;
+pub(crate) use self::effects::only_reads;
 use self::inline::{Census, Template};
 use self::pipeline::Pipeline;
 pub(crate) use self::ranges::reciprocal;

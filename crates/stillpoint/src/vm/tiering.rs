@@ -2,14 +2,16 @@
 //!
 //! A short script is compiled whole before it starts, which gives the best code. In a long one most functions run only
 //! a few times, and interpreting those is quicker than compiling them, so each waits until it has shown itself hot.
+//! So does a script that is only a `main` without a loop, as a one-liner often is.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use stillpoint_interp::TRIPS_BETWEEN_REPORTS;
-use stillpoint_lang::mir::{FuncId, Program};
+use stillpoint_lang::mir::{Author, FuncId, Function, Op, PollKind};
 
 use crate::config::{Config, Stress, Tier};
+use crate::script::Script;
 
 /// A program with more baseline values than this takes over about 20 ms to compile.
 const MOST_VALUES_COMPILED_AT_ONCE: usize = 2500;
@@ -29,13 +31,25 @@ pub struct Tiering {
     refused: Box<[AtomicBool]>,
 }
 
+fn runs_each_line_once(script: &Script) -> bool {
+    let is_straight_main = |function: &Function| {
+        let mut insts = function.blocks.iter().flat_map(|block| block.all_insts());
+        Some(function.id) == script.loaded.main
+            && !insts.any(|inst| matches!(inst.op, Op::Poll(PollKind::BackEdge | PollKind::Counted)))
+    };
+    script.program().functions.iter().all(|function| function.author != Author::Script || is_straight_main(function))
+}
+
 impl Tiering {
-    pub fn new(config: &Config, program: &Program) -> Self {
-        let values = || program.functions.iter().map(|function| function.values.len()).sum::<usize>();
+    pub fn new(config: &Config, script: &Script) -> Self {
+        let program = script.program();
+        let is_long = program.functions.iter().map(|it| it.values.len()).sum::<usize>() > MOST_VALUES_COMPILED_AT_ONCE;
+        // Whoever watches the engine has asked to see the compiler at work.
+        let is_trivial = config.observer.is_none() && runs_each_line_once(script);
         let policy = match config.tier {
             Tier::Interp => Policy::Never,
             // Stress is there to test stack maps.
-            Tier::Auto if config.gc_stress == Stress::Off && values() > MOST_VALUES_COMPILED_AT_ONCE => {
+            Tier::Auto if config.gc_stress == Stress::Off && (is_long || is_trivial) => {
                 Policy::WhenHot(program.functions.iter().map(|_| AtomicU32::new(0)).collect())
             }
             Tier::Auto | Tier::Jit => Policy::Always,

@@ -72,7 +72,7 @@ impl Version {
             closures: program.layouts.iter().map(|_| AtomicUsize::new(0)).collect(),
             revocations: program.layouts.iter().map(|_| AtomicU8::new(0)).collect(),
             optimizer: OnceLock::new(),
-            tiering: Tiering::new(config, program),
+            tiering: Tiering::new(config, &script),
             script,
         })
     }
