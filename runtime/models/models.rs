@@ -138,6 +138,27 @@ fn a_handshake_races_with_returns_and_a_stop() {
     check(3, Vec::leak(vec![request, run_twice]), |model| assert_eq!(touches(model), [6, 1]));
 }
 
+fn run_as_resident(model: &Model) {
+    // SAFETY: the model's fences always work.
+    model.run(0, || unsafe { model.members[0].become_resident() });
+    run_twice(model);
+}
+
+#[test]
+fn a_resident_comes_and_goes_during_stops() {
+    let stop_twice = |model: &Model| (0..2).for_each(|_| model.stop());
+    check(3, Vec::leak(vec![stop_twice, run_as_resident]), |model| assert_eq!(touches(model), [6, 2]));
+}
+
+#[test]
+fn a_resident_comes_and_goes_during_a_handshake_and_a_stop() {
+    let request = |model: &Model| {
+        model.handshake(0);
+        model.stop();
+    };
+    check(3, Vec::leak(vec![request, run_as_resident]), |model| assert_eq!(touches(model), [6, 1]));
+}
+
 #[test]
 fn two_threads_handshake_each_other() {
     fn shake<const THREAD: usize>(model: &Model) {

@@ -1,7 +1,7 @@
 //! What `src/sync.rs` provides, in loom's terms.
 
 use std::ops::Deref;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
@@ -40,6 +40,15 @@ impl Futex {
         let _queue = self.queue.lock().unwrap();
         self.sleepers.notify_all();
     }
+}
+
+/// The pair orders as two full fences do. Nothing may rest on two light ones, which this would hide.
+pub fn light_fence() {
+    fence(SeqCst);
+}
+
+pub fn heavy_fence() {
+    fence(SeqCst);
 }
 
 /// Which core a thread is on, and whether it yields, change only timing.

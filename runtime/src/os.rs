@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::ops::{Deref, Range};
 use std::sync::Once;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 use std::{io, ptr};
 
@@ -55,6 +55,31 @@ impl Futex {
 pub fn current_core() -> u64 {
     // SAFETY: the call has no preconditions.
     1u64.rotate_left(unsafe { libc::sched_getcpu() } as u32)
+}
+
+fn membarrier(command: c_int) -> bool {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+/// Whether [`heavy_fence`] works yet. The first call has another thread ask for it, as that takes Linux milliseconds.
+pub fn has_heavy_fence() -> bool {
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    static ASKING: Once = Once::new();
+    ASKING.call_once(|| {
+        let register = || IS_REGISTERED.store(membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED), Release);
+        _ = std::thread::Builder::new().name("membarrier".into()).spawn(register);
+    });
+    IS_REGISTERED.load(Acquire)
+}
+
+/// Makes each thread of the process pass a full fence, by interrupting the cores that run one.
+pub fn heavy_fence() {
+    if !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
+        // A stop that is half done can be neither finished nor undone.
+        eprintln!("membarrier is no longer allowed: {}", io::Error::last_os_error());
+        std::process::abort();
+    }
 }
 
 /// How many times this process and its ancestors have been forked since the first call.

@@ -19,13 +19,19 @@
 //! | held                  | requester | handshake ends | not held            | Release; wakes the owner                 |
 //!
 //! Each edge is one atomic update of the state word, so a return that races with a stop has one winner.
+//!
+//! Two such updates would be most of a short call from a host, so a thread that makes many becomes *resident*. Its word
+//! then says that it runs, and it comes and goes by storing `is_out` and looking whether the word has changed. A requester
+//! changes the word, fences every thread of the process, and reads `is_out`: so the requester sees the store, or the owner
+//! sees the change. Whichever of them then ends the residence accounts for the thread.
 
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::sync::{
-    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Futex, current_core, fence, spin_until, yield_now,
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Futex, current_core, fence, heavy_fence, light_fence,
+    spin_until, yield_now,
 };
 
 // The bits of `Member::state`.
@@ -33,6 +39,13 @@ const RUNNING: u32 = 1;
 const LISTED: u32 = 2;
 const HELD: u32 = 4;
 const SLEEPS_WHILE_HELD: u32 = 8;
+/// Only beside `RUNNING`, and cleared with it.
+const RESIDENT: u32 = 16;
+const UNDISTURBED_RESIDENT: u32 = RUNNING | LISTED | RESIDENT;
+
+fn is_awaited(state: u32) -> bool {
+    state & RUNNING != 0 && state | RESIDENT != UNDISTURBED_RESIDENT
+}
 
 /// The stack limit of an armed thread, which every stack pointer is below.
 const TRIPPED: usize = usize::MAX;
@@ -63,6 +76,8 @@ pub struct Member {
     /// `real_stack_limit`, or `TRIPPED` when armed.
     pub stack_limit: AtomicUsize,
     state: Futex,
+    /// Whether it is in a safe region. Only the owner writes it.
+    is_out: AtomicBool,
     /// The front end's sticky requests.
     requests: AtomicU32,
     /// The next on the roster.
@@ -80,6 +95,7 @@ impl Member {
             poll_word: AtomicUsize::new(poll_page),
             stack_limit: AtomicUsize::new(real_stack_limit),
             state: Futex::default(),
+            is_out: AtomicBool::new(true),
             requests: AtomicU32::new(0),
             next: AtomicPtr::new(ptr::null_mut()),
             core: AtomicU64::new(0),
@@ -95,12 +111,39 @@ impl Member {
     }
 
     pub fn is_running(&self) -> bool {
-        self.state.load(Relaxed) & RUNNING != 0
+        self.state.load(Relaxed) & RUNNING != 0 && !self.is_out.load(Relaxed)
     }
 
     pub fn is_awaited(&self) -> bool {
-        let state = self.state.load(Relaxed);
-        state & RUNNING != 0 && state != RUNNING | LISTED
+        is_awaited(self.state.load(Relaxed))
+    }
+
+    /// For the owner, while it runs. It stays resident until an operation asks for it.
+    ///
+    /// # Safety
+    /// [`heavy_fence`] works in this process.
+    pub unsafe fn become_resident(&self) {
+        _ = self.state.compare_exchange(RUNNING | LISTED, UNDISTURBED_RESIDENT, Relaxed, Relaxed);
+    }
+
+    /// For the owner. Returns whether that was all it had to do.
+    #[inline]
+    fn announce(&self, is_out: bool) -> bool {
+        self.is_out.store(is_out, Release);
+        light_fence();
+        self.state.load(Relaxed) == UNDISTURBED_RESIDENT
+    }
+
+    /// Clears `RUNNING`, and returns whether the caller must account for an awaited thread.
+    #[inline]
+    fn stop_running(&self) -> bool {
+        is_awaited(self.state.fetch_and(!(RUNNING | RESIDENT), AcqRel))
+    }
+
+    /// For a requester that has asked for a resident, and fenced. Returns whether the thread need not be awaited.
+    fn evict(&self) -> bool {
+        // If it has come back since, it has seen the change and does not run.
+        self.is_out.load(Acquire) && self.stop_running()
     }
 
     #[inline]
@@ -179,7 +222,7 @@ impl Rendezvous {
     /// Enters a safe region.
     #[inline]
     pub fn leave(&self, member: &Member) {
-        if member.state.fetch_sub(RUNNING, AcqRel) != RUNNING | LISTED {
+        if !member.announce(true) && member.stop_running() {
             // It may hold a lock that it is about to release and that the job needs.
             self.arrive(member, false);
         }
@@ -188,7 +231,8 @@ impl Rendezvous {
     /// Leaves a safe region, once nothing holds the thread.
     #[inline]
     pub fn enter(&self, member: &Member) {
-        if member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Relaxed).is_err() {
+        if !member.announce(false) && member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Relaxed).is_err()
+        {
             self.enter_slowly(member);
         }
     }
@@ -196,7 +240,7 @@ impl Rendezvous {
     /// Answers a poll that was armed.
     pub fn park(&self, member: &Member, may_run_job: bool) {
         if member.is_awaited() {
-            member.state.fetch_sub(RUNNING, AcqRel);
+            member.stop_running();
             self.arrive(member, may_run_job);
             self.enter_slowly(member);
         } else {
@@ -241,6 +285,9 @@ impl Rendezvous {
 
     #[cold]
     fn enter_slowly(&self, member: &Member) {
+        if member.state.load(Relaxed) & RESIDENT != 0 && member.stop_running() {
+            self.arrive(member, false);
+        }
         let mut was_turned_away = false;
         while let Err(state) = member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Acquire) {
             if state & HELD != 0 {
@@ -289,6 +336,14 @@ impl Rendezvous {
     }
 }
 
+/// Returns how many of these residents, which have been asked to stop, need not be awaited.
+fn evict(residents: &[&Member]) -> u32 {
+    if !residents.is_empty() {
+        heavy_fence();
+    }
+    residents.iter().filter(|member| member.evict()).count() as u32
+}
+
 /// The requester's side. Each `unsafe` method needs the turn, and members that live until they are removed.
 impl Rendezvous {
     pub fn new() -> Self {
@@ -309,12 +364,15 @@ impl Rendezvous {
     /// Begins a stop, and returns how many threads it must wait for.
     pub unsafe fn ask_all(&self, arming: Arming, mut on_asked: impl FnMut(&Member)) -> u32 {
         let (mut asked, mut cores, mut shared) = (0, self.reset(), 0);
+        let mut residents = Vec::new();
         let mut next = self.roster.swap(CLOSED, AcqRel);
         // SAFETY: a member leaves the roster before it is freed, which needs the turn.
         while let Some(member) = unsafe { next.as_ref() } {
             // Once it is struck off, its owner may write the link.
             next = member.next.load(Relaxed);
-            if member.state.fetch_sub(LISTED, AcqRel) & RUNNING != 0 {
+            let state = member.state.fetch_sub(LISTED, AcqRel);
+            if state & RUNNING != 0 {
+                residents.extend((state & RESIDENT != 0).then_some(member));
                 member.arm(arming);
                 on_asked(member);
                 asked += 1;
@@ -323,7 +381,7 @@ impl Rendezvous {
             }
         }
         self.shared_cores.store(shared, Relaxed);
-        asked
+        asked - evict(&residents)
     }
 
     /// Ends a stop, from its job. Threads that have gone to sleep are woken afterwards.
@@ -339,12 +397,13 @@ impl Rendezvous {
     /// Begins a handshake, and returns how many threads it must wait for.
     pub unsafe fn ask_one(&self, member: &Member) -> u32 {
         let own_core = self.reset();
-        let is_running = member.state.fetch_or(HELD, AcqRel) & RUNNING != 0;
-        if is_running {
-            member.arm(Arming::PollWord);
-            self.shared_cores.store(own_core & member.core.load(Relaxed), Relaxed);
+        let state = member.state.fetch_or(HELD, AcqRel);
+        if state & RUNNING == 0 {
+            return 0;
         }
-        is_running.into()
+        member.arm(Arming::PollWord);
+        self.shared_cores.store(own_core & member.core.load(Relaxed), Relaxed);
+        1 - evict((state & RESIDENT != 0).then_some(member).as_slice())
     }
 
     /// Ends a handshake.

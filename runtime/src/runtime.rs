@@ -170,7 +170,7 @@ impl<L: Send> Runtime<L> {
         turn.next_id += 1;
         let thread = ThreadHandle(Arc::new(Thread::new(context, local, identity)));
         turn.threads.insert(thread.id(), thread.clone());
-        Ok(Attachment { thread, runtime: self.clone(), not_send: PhantomData })
+        Ok(Attachment { thread, runtime: self.clone(), runs: Cell::new(0), not_send: PhantomData })
     }
 
     /// The threads that are attached now, in order of attachment.

@@ -4,7 +4,13 @@ pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicU
 pub use std::thread::yield_now;
 use std::time::{Duration, Instant};
 
-pub use crate::os::{Futex, current_core};
+pub use crate::os::{Futex, current_core, heavy_fence};
+
+/// Free, and yet a full fence against another thread's [`heavy_fence`].
+#[inline]
+pub fn light_fence() {
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+}
 
 /// Spins until `done`, for at most about `limit`.
 pub fn spin_until(limit: Duration, done: impl Fn() -> bool) -> bool {

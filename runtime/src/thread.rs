@@ -1,6 +1,6 @@
 //! The three views of an attached thread: its attachment, itself while it runs, and a handle for others.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, offset_of};
 use std::sync::Arc;
@@ -10,8 +10,11 @@ use std::time::{Duration, Instant};
 
 use crate::context::{Context, Switch, offsets, stack_pointer};
 use crate::runtime::Runtime;
-use crate::signals;
 use crate::stack::{Frames, Resumed, Unwound};
+use crate::{os, signals};
+
+/// The atomic instructions of this many runs cost more than the fence that a resident thread costs the next stop.
+const RUNS_FOR_RESIDENCE: u32 = 1024;
 
 /// An attached thread, as its own code sees it while it runs. The pinned register points at this.
 ///
@@ -260,17 +263,33 @@ impl<L> ThreadHandle<L> {
 pub struct Attachment<L: Send> {
     pub(crate) thread: ThreadHandle<L>,
     pub(crate) runtime: Runtime<L>,
+    pub(crate) runs: Cell<u32>,
     pub(crate) not_send: PhantomData<*const ()>,
 }
 
 impl<L: Send> Attachment<L> {
     /// Runs `work` as a running thread, which operations wait for. Calls may nest. Meanwhile the thread is in a safe
     /// region for any other attachment that it was running in.
+    ///
+    /// After many runs with no stop between, coming and going take no atomic instruction. The next stop pays for that
+    /// with one `membarrier`, where Linux allows it.
     #[inline]
     pub fn run<R>(&self, work: impl FnOnce(&Thread<L>) -> R) -> R {
         let thread = &*self.thread.0;
         let _running = Switch::to(Some(&thread.context));
+        self.runs.set(self.runs.get().wrapping_add(1));
+        if self.runs.get().is_multiple_of(RUNS_FOR_RESIDENCE) {
+            self.become_resident();
+        }
         work(thread)
+    }
+
+    #[cold]
+    fn become_resident(&self) {
+        if os::has_heavy_fence() {
+            // SAFETY: just checked.
+            unsafe { self.thread.0.context.member.become_resident() };
+        }
     }
 
     /// A handle for other threads.

@@ -310,3 +310,36 @@ fn a_park_ends_at_its_deadline_or_by_an_earlier_unpark() {
         assert!(Instant::now() >= deadline);
     });
 }
+
+/// Each round makes enough runs for the thread to become resident, and the operation then races with more of them.
+#[test]
+fn a_thread_that_comes_and_goes_without_atomics_is_never_inside_during_an_operation() {
+    let runtime = runtime(PollMode::Flag);
+    let (runs, is_inside, is_done) = (AtomicU64::new(0), AtomicBool::new(false), AtomicBool::new(false));
+    thread::scope(|scope| {
+        let _end = Finally(|| is_done.store(true, Relaxed));
+        scope.spawn(|| {
+            let attachment = runtime.attach("guest", ()).unwrap();
+            while !is_done.load(Relaxed) {
+                attachment.run(|_| {
+                    is_inside.store(true, Relaxed);
+                    runs.store(runs.load(Relaxed) + 1, Relaxed);
+                    is_inside.store(false, Relaxed);
+                });
+            }
+        });
+        let watch = || {
+            let before = runs.load(Relaxed);
+            (0..200).for_each(|_| assert!(!is_inside.load(Relaxed) && runs.load(Relaxed) == before));
+            before
+        };
+        let mut seen = 0;
+        for round in 0..1000 {
+            wait_until(|| runs.load(Relaxed) > seen + 1024);
+            seen = match round % 2 {
+                0 => runtime.stop_the_world("watch", |_| watch()),
+                _ => runtime.handshake("watch", &thread_named(&runtime, "guest"), |_| watch()).unwrap(),
+            };
+        }
+    });
+}
