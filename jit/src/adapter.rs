@@ -4,7 +4,6 @@ use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData};
-use cranelift_codegen::isa::CallConv;
 use stillpoint_heap::WORD;
 use stillpoint_lang::mir::Ty;
 use stillpoint_stackmaps::{Annotations, PollPass, PollStyle};
@@ -14,7 +13,7 @@ use crate::compile::{Compiler, Error, MachineCode};
 use crate::lower::import_helper;
 use crate::target::machine_type;
 
-/// A C function of one pointer, to words: a script function's address, then its arguments. The adapter calls it, and
+/// A function of one pointer, to words: a script function's address, then its arguments. The adapter calls it, and
 /// replaces the address with the bits of the last result.
 #[derive(Debug)]
 pub struct Adapter(pub(crate) MachineCode);
@@ -23,7 +22,8 @@ impl Compiler {
     pub fn adapter(&self, params: &[Ty], results: &[Ty]) -> Result<Adapter, Error> {
         let mut context = Context::new();
         let func = &mut context.func;
-        func.signature = ir::Signature::new(CallConv::SystemV);
+        // The runtime's trampoline has saved the registers that a C function would.
+        func.signature = ir::Signature::new(self.options.target.architecture().script_convention());
         func.signature.params.push(AbiParam::new(I64));
         let signature =
             func.import_signature(self.options.target.architecture().signature(params.iter().copied(), results));

@@ -96,6 +96,18 @@ impl Context {
     }
 
     #[inline]
+    fn enter(&self) {
+        self.rendezvous.enter(&self.member);
+        RUNNING.set(self);
+    }
+
+    #[inline]
+    fn leave(&self) {
+        RUNNING.set(ptr::null());
+        self.rendezvous.leave(&self.member);
+    }
+
+    #[inline]
     pub fn poll(&self) {
         if self.member.is_armed() {
             self.answer_poll();
@@ -165,12 +177,15 @@ pub fn stack_pointer() -> usize {
 /// Moves the calling thread into a context, or out of all, and back when dropped. Switches must nest.
 pub struct Switch {
     from: *const Context,
+    to: *const Context,
 }
 
 impl Switch {
     #[inline]
     pub fn to(target: Option<&Context>) -> Self {
-        Self { from: Self::go(target.map_or(ptr::null(), ptr::from_ref)) }
+        let (from, to) = (RUNNING.get(), target.map_or(ptr::null(), ptr::from_ref));
+        Self::go(from, to);
+        Self { from, to }
     }
 
     /// Whether the thread was running in this runtime.
@@ -179,28 +194,28 @@ impl Switch {
         unsafe { self.from.as_ref() }.is_some_and(|from| ptr::eq(&*from.rendezvous, rendezvous))
     }
 
-    #[inline]
-    fn go(to: *const Context) -> *const Context {
-        let from = RUNNING.get();
-        if from != to {
-            // SAFETY: each is null, or is borrowed by the caller of this switch or of an outer one.
-            let (leaving, entering) = unsafe { (from.as_ref(), to.as_ref()) };
-            if let Some(context) = leaving {
-                RUNNING.set(ptr::null());
-                context.rendezvous.leave(&context.member);
-            }
-            if let Some(context) = entering {
-                context.rendezvous.enter(&context.member);
-                RUNNING.set(to);
+    #[inline(always)]
+    fn go(from: *const Context, to: *const Context) {
+        // SAFETY: each is null, or is borrowed by the caller of this switch or of an outer one.
+        match unsafe { (from.as_ref(), to.as_ref()) } {
+            (None, None) => {}
+            (None, Some(entering)) => entering.enter(),
+            (Some(leaving), None) => leaving.leave(),
+            (Some(leaving), Some(entering)) => {
+                std::hint::cold_path();
+                if from != to {
+                    leaving.leave();
+                    entering.enter();
+                }
             }
         }
-        from
     }
 }
 
 impl Drop for Switch {
     #[inline]
     fn drop(&mut self) {
-        Self::go(self.from);
+        debug_assert_eq!(RUNNING.get(), self.to, "switches nest");
+        Self::go(self.to, self.from);
     }
 }

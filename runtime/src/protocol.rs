@@ -222,17 +222,32 @@ impl Rendezvous {
     /// Enters a safe region.
     #[inline]
     pub fn leave(&self, member: &Member) {
-        if !member.announce(true) && member.stop_running() {
-            // It may hold a lock that it is about to release and that the job needs.
-            self.arrive(member, false);
+        if !member.announce(true) {
+            self.leave_atomically(member);
         }
     }
 
     /// Leaves a safe region, once nothing holds the thread.
     #[inline]
     pub fn enter(&self, member: &Member) {
-        if !member.announce(false) && member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Relaxed).is_err()
-        {
+        if !member.announce(false) {
+            self.enter_atomically(member);
+        }
+    }
+
+    #[cold]
+    fn leave_atomically(&self, member: &Member) {
+        if member.stop_running() {
+            // It may hold a lock that it is about to release and that the job needs.
+            self.arrive(member, false);
+        }
+    }
+
+    #[cold]
+    fn enter_atomically(&self, member: &Member) {
+        if member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Relaxed).is_err() {
+            // A resident that has been asked to stop, and has not been evicted, is still awaited.
+            self.leave_atomically(member);
             self.enter_slowly(member);
         }
     }
@@ -285,9 +300,6 @@ impl Rendezvous {
 
     #[cold]
     fn enter_slowly(&self, member: &Member) {
-        if member.state.load(Relaxed) & RESIDENT != 0 && member.stop_running() {
-            self.arrive(member, false);
-        }
         let mut was_turned_away = false;
         while let Err(state) = member.state.compare_exchange(LISTED, LISTED | RUNNING, Acquire, Acquire) {
             if state & HELD != 0 {

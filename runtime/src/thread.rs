@@ -116,8 +116,9 @@ impl<L> Thread<L> {
     /// Calls compiled code, as a new activation.
     ///
     /// # Safety
-    /// The thread is running, and `code` is a registered System V function of one word. It and what it calls keep frame
-    /// pointers, leave the pinned register alone, do not sign return addresses, and reach safepoints only by stubs.
+    /// The thread is running, and `code` is a registered System V function of one word. It need keep no callee-saved
+    /// register. It and what it calls keep frame pointers, leave the pinned register alone,
+    /// do not sign return addresses, and reach safepoints only by stubs.
     #[inline]
     pub unsafe fn enter(&self, code: *const u8, argument: usize) -> Result<(), Unwound> {
         // SAFETY: the caller's promises are the same.

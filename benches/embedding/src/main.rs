@@ -12,6 +12,8 @@
 mod mlua;
 #[cfg(feature = "rhai")]
 mod rhai;
+#[cfg(feature = "roto")]
+mod roto;
 #[cfg(feature = "stillpoint")]
 mod stillpoint;
 #[cfg(feature = "wasmtime")]
@@ -38,6 +40,8 @@ fn main() {
     mlua::run(&Bench("mlua"));
     #[cfg(feature = "rhai")]
     rhai::run(&Bench("rhai"));
+    #[cfg(feature = "roto")]
+    roto::run(&Bench("roto"));
     #[cfg(feature = "wasmtime")]
     wasmtime::run(&Bench("wasmtime"));
 }
@@ -78,6 +82,7 @@ impl Bench {
     }
 
     /// From `interrupt` on another thread until `spin`, an endless loop that has sent to `started`, says that it failed.
+    #[cfg_attr(feature = "roto", allow(dead_code))]
     fn interrupt(&self, started: Receiver<()>, interrupt: impl Fn() + Send, mut spin: impl FnMut() -> bool) {
         let (asked, asked_at) = channel();
         thread::scope(|scope| {

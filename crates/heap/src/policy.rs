@@ -18,6 +18,9 @@ const LIVE_PER_EDEN: usize = 4;
 const MAX_EDEN_BYTES: usize = 1024 * MIB;
 /// Eden aims at this multiple of the bytes that a collection copies, which keeps copying near 3% of the run time.
 const EDEN_PER_WORK: usize = 64;
+/// An eden up to this size stays in a shared cache, which is worth copying a larger share of it.
+const CACHED_EDEN_BYTES: usize = 4 * MIB;
+const CACHED_EDEN_PER_WORK: usize = 16;
 /// The bytes of copying that a root, a remembered object or a dirty card is worth.
 const WORK_PER_SOURCE: usize = 32;
 const MAX_EDEN_GROWTH: usize = 8;
@@ -34,6 +37,13 @@ const MAX_TENURE_RUN_BYTES: usize = 64 * MIB;
 /// How many collections skip ageing when it first proves useless.
 const AGEING_PAUSE: u32 = 4;
 
+/// A scavenge that copies this many objects may be copying what only dead old ones hold.
+const SUSPECT_OBJECTS: usize = 16 << 10;
+/// Looking for those may trace this fraction of what was copied, which takes about as long as the copying.
+const COPIED_PER_TRACED: usize = 4;
+const MAX_TRACED_OBJECTS: usize = 256 << 10;
+const PRUNING_PAUSE: u32 = 4;
+
 /// The least that the old generation may grow between full collections.
 const MIN_GROWTH_BYTES: usize = 64 * MIB;
 /// A heap that a full collection leaves with less than this fraction free is out of memory: going on would thrash.
@@ -48,6 +58,7 @@ pub(crate) struct Survival {
     pub eden_survived: usize,
     pub aged_bytes: usize,
     pub aged_survived: usize,
+    pub objects: usize,
     pub sources: usize,
     /// The threads that allocated, or the cores if those are fewer.
     pub threads: usize,
@@ -122,6 +133,9 @@ pub(crate) struct Policy {
     /// A full collection found many objects dead, so eden is growing to its cap to see whether they can die in it.
     is_probing: bool,
     probing: Backoff,
+    /// How many objects the next scavenge may trace first, to find dead old ones.
+    pruning_budget: Option<usize>,
+    pruning: Backoff,
 
     live_bytes: usize,
     /// The retained bytes at which the next full collection is due, if the limit allows.
@@ -152,6 +166,8 @@ impl Policy {
             sample_percent: SAMPLE_PERCENT,
             is_probing: false,
             probing: Backoff::default(),
+            pruning_budget: None,
+            pruning: Backoff::default(),
             live_bytes: 0,
             growth_target: min_bytes.max(MIN_GROWTH_BYTES),
             lowered_reserve: None,
@@ -264,7 +280,26 @@ impl Policy {
         (self.tenure_run, self.bytes_to_tenure, self.sample_percent) = (0, 0, SAMPLE_PERCENT);
     }
 
+    pub fn pruning_budget(&mut self) -> Option<usize> {
+        self.pruning_budget.take().filter(|_| self.pruning.turn())
+    }
+
+    /// `traced` is the number of live objects, where dead old ones were found too.
+    pub fn pruned(&mut self, traced: Option<usize>) {
+        match traced {
+            Some(traced) => {
+                self.pruning = Backoff::default();
+                self.pruning_budget = Some((2 * traced).min(MAX_TRACED_OBJECTS));
+            }
+            None => self.pruning.failed(PRUNING_PAUSE),
+        }
+    }
+
     pub fn scavenged(&mut self, found: &Survival) {
+        if found.objects >= SUSPECT_OBJECTS {
+            let budget = (found.objects / COPIED_PER_TRACED).min(MAX_TRACED_OBJECTS);
+            self.pruning_budget = self.pruning_budget.max(Some(budget));
+        }
         let eden_before = self.eden_bytes();
         self.threads = found.threads;
         self.eden_ceiling = self.eden_ceiling.min(self.max_bytes() / 4);
@@ -297,7 +332,8 @@ impl Policy {
         }
         self.stop_tenuring();
         let work = found.eden_survived + found.aged_survived + found.sources * WORK_PER_SOURCE;
-        let demand = (work * EDEN_PER_WORK).min(eden_before * MAX_EDEN_GROWTH).max(self.demand / 4 * 3);
+        let most = if work * CACHED_EDEN_PER_WORK <= CACHED_EDEN_BYTES { CACHED_EDEN_BYTES } else { usize::MAX };
+        let demand = (work * EDEN_PER_WORK).min(most).min(eden_before * MAX_EDEN_GROWTH).max(self.demand / 4 * 3);
         self.demand = demand.min(self.max_eden_bytes());
     }
 

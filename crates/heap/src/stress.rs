@@ -42,6 +42,7 @@ pub(crate) struct Trial {
     /// What may be allocated beyond the wishes that are waiting.
     pub eden_bytes: usize,
     pub tenures: bool,
+    pub pruning_budget: Option<usize>,
 }
 
 pub(crate) struct Stressor(Option<Rng>);
@@ -64,6 +65,7 @@ impl Stressor {
             loses_remembered: false,
             eden_bytes: 0,
             tenures: false,
+            pruning_budget: None,
         };
         let Some(rng) = &mut self.0 else { return always };
         let eden_bytes = ((used_bytes + (8 << 10)) >> rng.u32(0..8)) & !(WORD - 1);
@@ -80,6 +82,7 @@ impl Stressor {
             loses_remembered: one_in(32),
             eden_bytes,
             tenures: one_in(4),
+            pruning_budget: one_in(4).then(|| 1 << rng.u32(..14)),
         }
     }
 }

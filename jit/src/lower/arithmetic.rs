@@ -1,7 +1,7 @@
 //! Pure operations.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F64, I8, I64};
+use cranelift_codegen::ir::types::{F64, I8, I32, I64};
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData};
 use stillpoint_lang::mir::{Binary, Const, Op, Ty, Unary, Value};
 
@@ -75,6 +75,11 @@ impl Lowering<'_> {
         match op {
             Binary::Mul if constant > 0 && size.is_power_of_two() => {
                 Some(self.b.ins().ishl_imm_u(a, i64::from(size.ilog2())))
+            }
+            // Too wide for an immediate, but a 32-bit move clears the rest.
+            Binary::And if constant == u32::MAX.into() => {
+                let low_half = self.b.ins().ireduce(I32, a);
+                Some(self.b.ins().uextend(I64, low_half))
             }
             Binary::Div if size > 1 => {
                 let quotient = self.quotient(a, size);

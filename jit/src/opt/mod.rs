@@ -16,6 +16,7 @@ mod fold;
 mod gaps;
 mod inline;
 mod loops;
+mod masks;
 mod memory;
 mod pipeline;
 mod ranges;

@@ -8,7 +8,8 @@ use super::inline::{self, Allowance};
 use super::loops::{self, chain, hoist, recurrences, rotate, steps, strips, unroll, version, widen};
 use super::ranges::{self, Intervals};
 use super::{
-    CountedLoops, Optimized, Optimizer, barriers, cleanup, cost, escape, gaps, memory, selects, simplify, threading,
+    CountedLoops, Optimized, Optimizer, barriers, cleanup, cost, escape, gaps, masks, memory, selects, simplify,
+    threading,
 };
 
 /// Inlining shows which closure is called, which allows more inlining.
@@ -77,6 +78,9 @@ impl<'a> Pipeline<'a> {
             self.tidy();
         }
         if optimizing {
+            if self.pass("masks", |_, function| masks::run(function)) {
+                self.tidy();
+            }
             self.pass("barriers", barriers::run);
         }
         cleanup::renumber_values(&mut self.function);

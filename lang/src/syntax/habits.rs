@@ -44,7 +44,7 @@ pub fn unclosed_string(string: Span) -> Diagnostic {
 fn unknown_character(parser: &Parser<'_, '_>, span: Span, text: &str) -> Diagnostic {
     let character = text.chars().next().unwrap_or_default();
     let help = match character {
-        '\'' | '`' => Some("strings, also of one character, go in double quotes: \"a\""),
+        '\'' | '`' => Some("strings, also of one character, go in double quotes: \"a\"; its code is `\"a\".byte(0)`"),
         '“' | '”' | '‘' | '’' => Some("this is a typographic quote; strings go in plain ones: \"a\""),
         '#' => Some("comments start with `//`, and attributes with `@`"),
         '\\' if parser.in_interpolation => Some("an interpolation cannot hold a string; put it in a variable first"),
@@ -79,7 +79,8 @@ pub fn help(parser: &Parser<'_, '_>) -> Option<&'static str> {
         (_, Kind::Question, _) => "there is no `?:`; write `if c { a } else { b }`",
         (_, Kind::Arithmetic(And | Mul), _) => "there are no references or pointers; objects are always shared",
         (_, Kind::Range | Kind::RangeInclusive, _) => {
-            "a range can only follow `for … in`; for part of an array or string, write `x.slice(from, to)`"
+            "a range can only follow `for … in`, without parentheses; for other steps use `while`, and for part of an \
+             array or string `x.slice(from, to)`"
         }
         (_, Kind::FatArrow | Kind::Arrow, _) => {
             "a closure is written `|x| x + 1`, and a `match` arm `pattern => value`"
@@ -87,6 +88,7 @@ pub fn help(parser: &Parser<'_, '_>) -> Option<&'static str> {
         (".", Kind::Number, _) => "there are no tuples; use a struct",
         (_, Kind::Dot, _) if next == Kind::Number => "a float needs a digit before its point: `0.5`",
         (_, Kind::Compare(CompareOp::Eq), _) if parser.previous.kind == Kind::Name => "assign with a single `=`",
+        (_, _, "else") if before != "}" => "there is no `let … else`; write `let x = optional ?? { return; };`",
         (_, _, "and") => "write `&&`",
         (_, _, "or") => "write `||`",
         ("not", ..) => "write `!`",

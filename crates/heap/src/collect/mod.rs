@@ -12,6 +12,7 @@ mod compact;
 mod crew;
 mod mark;
 mod prefetch;
+mod prune;
 mod scavenge;
 mod sizing;
 mod tenure;
@@ -179,6 +180,7 @@ impl Collection<'_> {
             can_age && self.trial.map_or(self.report.cause == Cause::Explicit || policy.ages(), |trial| trial.ages);
         let (eden_bytes, aged_bytes, old_bytes) = (eden.used().len(), young.survivors().len(), old.used().len());
         let survivor_bytes = if ages { YoungSpace::survivor_limit(eden.size()).max(scavenge::CHUNK_BYTES) } else { 0 };
+        let traced = self.prune();
         let tally = self.scavenge(survivor_bytes);
         if self.report.cause == Cause::Allocation {
             let copied = self.state.young.survivors().len() + self.state.old.used().len() - old_bytes;
@@ -188,10 +190,26 @@ impl Collection<'_> {
                 eden_survived: copied - tally.resurvived_bytes,
                 aged_bytes,
                 aged_survived: tally.resurvived_bytes,
-                sources: tally.sources + self.demand.mutators,
+                objects: tally.objects,
+                sources: tally.sources + self.demand.mutators + traced,
                 threads: if threads > 2 { threads.min(self.state.crew.size()) } else { threads },
             });
         }
+    }
+
+    /// Returns how many objects it traced, if that paid.
+    fn prune(&mut self) -> usize {
+        let State { remembered, policy, .. } = &mut *self.state;
+        if remembered.objects.is_empty() {
+            return 0;
+        }
+        let Some(budget) = self.trial.map_or_else(|| policy.pruning_budget(), |trial| trial.pruning_budget) else {
+            return 0;
+        };
+        // SAFETY: `gather` has run.
+        let traced = unsafe { prune::prune(&remembered.objects, self.shapes, self.roots, budget) };
+        policy.pruned(traced);
+        traced.unwrap_or(0)
     }
 
     fn scavenge(&mut self, survivor_bytes: usize) -> scavenge::Tally {

@@ -77,6 +77,21 @@ fn data_that_outlives_a_small_eden_gets_a_larger_one() {
 }
 
 #[test]
+fn a_dead_old_node_does_not_get_a_whole_queue_promoted() {
+    let mut vm = Vm::new(Options::default());
+    vm.push_new(PAIR, 0).unwrap();
+    vm.collect(Request::full());
+    for _ in 0..40 * MIB / PAIR_BYTES {
+        let next = vm.allocate(PAIR, 0).unwrap();
+        // SAFETY: the last node is a root.
+        unsafe { vm.top().set_ref_field(0, Some(next), vm.mutator()) };
+        vm.world.stack[0] = next.address();
+    }
+    let promoted: usize = vm.reports.iter().map(|report| report.promoted_bytes).sum();
+    assert!(promoted < 8 * MIB, "{:#?}", vm.reports);
+}
+
+#[test]
 fn a_full_collection_leaves_a_dense_bottom_where_it_is() {
     let mut vm = Vm::new(Options::default());
     vm.push_tree(16);

@@ -105,7 +105,11 @@ trait Callee {
 impl<S> Callee for Function<S> {
     #[inline]
     fn ty(&self, cx: &Cx) -> Result<&ValueType, Failure> {
-        if Weak::ptr_eq(&self.vm, &cx.vm.this) { Ok(&self.ty) } else { Err(Error::WrongEngine.into()) }
+        if !Weak::ptr_eq(&self.vm, &cx.vm.this) {
+            std::hint::cold_path();
+            return Err(Error::WrongEngine.into());
+        }
+        Ok(&self.ty)
     }
 
     #[inline]

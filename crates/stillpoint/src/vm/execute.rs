@@ -41,6 +41,7 @@ impl Cx<'_> {
         let entry = &self.version().compiled[callee];
         let adapter = entry.adapter.load(Acquire);
         if adapter == 0 || self.thread.is_out_of_stack() {
+            std::hint::cold_path();
             // SAFETY: the caller's contract.
             return unsafe { self.call_function(callee, &words[1..]) };
         }
@@ -74,7 +75,7 @@ impl Cx<'_> {
             return Err(self.throw_stack_overflow());
         }
         let version = self.version();
-        if version.compiled[callee].adapter.load(Acquire) == 0 && !version.tiering.compiles_call(callee) {
+        if !version.compiled[callee].has_adapter() && !version.tiering.compiles_call(callee) {
             return self.push_call(callee, args);
         }
         let mut words = Words::with_capacity(1 + args.len());

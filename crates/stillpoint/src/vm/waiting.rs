@@ -93,12 +93,14 @@ impl Cx<'_> {
     }
 
     fn sleep_in_queue(&mut self, object: Rooted, awaited: Awaited, waker: &Arc<Waker>) -> Result<(), Thrown> {
-        self.wait_until(Waiting::Object(object, awaited), None, || waker.is_woken.load(Acquire)).inspect_err(|Thrown| {
-            // SAFETY: it is rooted, and shared for good.
-            unsafe { self.vm.queues.withdraw(self.get(object), Awaited::Lock, waker) };
-            // A wake-up may still be on its way to it.
-            self.local().waker = None;
-        })?;
+        self.wait_until(Waiting::Object(object, awaited), None, || waker.is_woken.load(Acquire)).inspect_err(
+            |Thrown| {
+                // SAFETY: it is rooted, and shared for good.
+                unsafe { self.vm.queues.withdraw(self.get(object), Awaited::Lock, waker) };
+                // A wake-up may still be on its way to it.
+                self.local().waker = None;
+            },
+        )?;
         self.local().shares_core = waker.was_woken_from_this_core();
         Ok(())
     }

@@ -3,10 +3,11 @@
 //! This is for loops whose trips cannot be counted beforehand, so each copy keeps its own tests and ways out. A counter
 //! of trips would need no copies, but costs as much as the poll that it saves.
 
-use stillpoint_lang::mir::{Block, Function, LoopId, Op, PollKind, Program};
+use stillpoint_lang::mir::{Block, Function, LoopId, Op, PollKind, Program, Value};
 
 use super::Nest;
 use crate::opt::cost::{self, MICROSECOND};
+use crate::opt::defs::Defs;
 use crate::opt::{edit, ssa};
 
 /// Beside this much code, a poll no longer shows.
@@ -20,6 +21,8 @@ pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u6
     let nest = Nest::new(function);
     let mut loops = nest.hot_innermost(function);
     loops.sort_by_key(|&id| std::cmp::Reverse(nest.loops[id].depth));
+    let defs = Defs::new(function);
+    loops.retain(|&id| !follows_links(function, &nest, &defs, id));
     let mut added_time = None;
     for id in loops {
         let Some(time) = time_between_polls(program, function, &nest, id) else { continue };
@@ -33,6 +36,13 @@ pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u6
         }
     }
     added_time.inspect(|_| ssa::repair(function)).unwrap_or(0)
+}
+
+/// Whether each trip waits for the reference that the one before has read. A poll fits in that wait.
+fn follows_links(function: &Function, nest: &Nest, defs: &Defs, id: LoopId) -> bool {
+    let header = nest.header(id);
+    let is_link = |(&param, &next): (&Value, &Value)| matches!(defs.op(defs.root(next)), Some(&Op::Load { object, .. }) if defs.root(object) == param);
+    function.blocks[header].params.iter().zip(edit::args_to(function, nest.latch(id), header)).any(is_link)
 }
 
 /// The time of one trip, if the loop polls on each and can be copied. A call polls by itself.

@@ -13,8 +13,15 @@ pub fn reciprocal(divisor: u64) -> (u64, u32) {
     ((1u128 << (64 + shift)).div_ceil(divisor.into()) as u64, shift)
 }
 
-/// `op` is `Div` or `Rem`, and the divisor is above 1.
-pub fn emit(emitter: &mut Emitter, op: Binary, dividend: Value, divisor: i64) -> Value {
+/// The same for each `x` up to `greatest`, with the whole product in place of its high word, if that fits in a word.
+fn short_reciprocal(divisor: u64, greatest: u64) -> Option<(u64, u32)> {
+    let bits = u64::BITS - greatest.leading_zeros();
+    let shift = bits + divisor.ilog2() + 1;
+    (bits < 32 && shift < 64).then(|| ((1u64 << shift).div_ceil(divisor), shift))
+}
+
+/// `op` is `Div` or `Rem`, the dividend is at most `greatest`, and the divisor is above 1.
+pub fn emit(emitter: &mut Emitter, op: Binary, dividend: Value, greatest: i64, divisor: i64) -> Value {
     let mut with = |op: Binary, a: Value, b: i64| {
         let b = emitter.int(b);
         emitter.binary(op, a, b)
@@ -25,9 +32,12 @@ pub fn emit(emitter: &mut Emitter, op: Binary, dividend: Value, divisor: i64) ->
             _ => with(Binary::And, dividend, divisor - 1),
         };
     }
-    let (factor, shift) = reciprocal(divisor as u64);
-    let high = with(Binary::MulHigh, dividend, factor as i64);
-    let quotient = with(Binary::ShrUnsigned, high, shift.into());
+    let (multiply, (factor, shift)) = match short_reciprocal(divisor as u64, greatest as u64) {
+        Some(short) => (Binary::Mul, short),
+        None => (Binary::MulHigh, reciprocal(divisor as u64)),
+    };
+    let product = with(multiply, dividend, factor as i64);
+    let quotient = with(Binary::ShrUnsigned, product, shift.into());
     if op == Binary::Div {
         return quotient;
     }
@@ -37,6 +47,19 @@ pub fn emit(emitter: &mut Emitter, op: Binary, dividend: Value, divisor: i64) ->
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn short_reciprocals_are_exact_up_to_the_greatest_dividend() {
+        for greatest in (1..32).map(|bits| (1u64 << bits) - 1) {
+            for divisor in (3..300).chain([65_521, 1_000_000_007, u32::MAX.into()]) {
+                let (factor, shift) = super::short_reciprocal(divisor, greatest).unwrap();
+                let top = greatest / divisor * divisor;
+                for x in [0, (divisor - 1).min(greatest), top.saturating_sub(1), top, greatest] {
+                    assert_eq!(x.checked_mul(factor).unwrap() >> shift, x / divisor, "{x} / {divisor}");
+                }
+            }
+        }
+    }
+
     #[test]
     fn reciprocals_are_exact_around_the_largest_multiples() {
         const MAX: u64 = i64::MAX as u64;

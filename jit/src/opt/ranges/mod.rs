@@ -43,7 +43,7 @@ impl Intervals {
 enum Rewrite {
     Constant(Const),
     Same(Value),
-    DivideUnsigned(Binary, Value, i64),
+    DivideUnsigned { op: Binary, dividend: Value, greatest: i64, divisor: i64 },
 }
 
 /// Which way a header's parameter seems to move.
@@ -85,8 +85,8 @@ pub fn run(function: &mut Function, last: bool) -> Intervals {
             let value = match inst.results.first().and_then(|result| rewrites.get(result)) {
                 Some(&Rewrite::Constant(constant)) => emitter.constant(constant),
                 Some(&Rewrite::Same(value)) => value,
-                Some(&Rewrite::DivideUnsigned(op, dividend, divisor)) if last => {
-                    divide::emit(&mut emitter, op, dividend, divisor)
+                Some(&Rewrite::DivideUnsigned { op, dividend, greatest, divisor }) if last => {
+                    divide::emit(&mut emitter, op, dividend, greatest, divisor)
                 }
                 _ => {
                     function.blocks[block].insts.push(inst);
@@ -232,7 +232,8 @@ impl<'a> Walk<'a> {
             }
             Op::Binary(Binary::Rem, a, b) if is_natural(a) && facts.is_at_most(a, b, -1) => Some(Rewrite::Same(a)),
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b) if is_natural(a) => {
-                self.defs.int(b).filter(|&divisor| divisor > 1).map(|divisor| Rewrite::DivideUnsigned(op, a, divisor))
+                let divisor = self.defs.int(b).filter(|&divisor| divisor > 1)?;
+                Some(Rewrite::DivideUnsigned { op, dividend: a, greatest: facts.interval(a).high, divisor })
             }
             _ => None,
         }
