@@ -3,7 +3,7 @@
 //! This is for loops whose trips cannot be counted beforehand, so each copy keeps its own tests and ways out. A counter
 //! of trips would need no copies, but costs as much as the poll that it saves.
 
-use stillpoint_lang::mir::{Block, Function, LoopId, Op, PollKind, Program, Value};
+use stillpoint_lang::mir::{Block, Function, LoopId, Op, PollKind, Program, Ty, Value};
 
 use super::Nest;
 use crate::opt::cost::{self, MICROSECOND};
@@ -22,7 +22,7 @@ pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u6
     let mut loops = nest.hot_innermost(function);
     loops.sort_by_key(|&id| std::cmp::Reverse(nest.loops[id].depth));
     let defs = Defs::new(function);
-    loops.retain(|&id| !follows_links(function, &nest, &defs, id));
+    loops.retain(|&id| !waits_for_last_trip(function, &nest, &defs, id));
     let mut added_time = None;
     for id in loops {
         let Some(time) = time_between_polls(program, function, &nest, id) else { continue };
@@ -38,11 +38,14 @@ pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u6
     added_time.inspect(|_| ssa::repair(function)).unwrap_or(0)
 }
 
-/// Whether each trip waits for the reference that the one before has read. A poll fits in that wait.
-fn follows_links(function: &Function, nest: &Nest, defs: &Defs, id: LoopId) -> bool {
+/// Whether each trip waits for a float or a link that the one before has produced. A poll fits in that wait.
+fn waits_for_last_trip(function: &Function, nest: &Nest, defs: &Defs, id: LoopId) -> bool {
     let header = nest.header(id);
-    let is_link = |(&param, &next): (&Value, &Value)| matches!(defs.op(defs.root(next)), Some(&Op::Load { object, .. }) if defs.root(object) == param);
-    function.blocks[header].params.iter().zip(edit::args_to(function, nest.latch(id), header)).any(is_link)
+    let is_slow = |(&param, &next): (&Value, &Value)| match defs.op(defs.root(next)) {
+        Some(&Op::Load { object, .. }) => defs.root(object) == param,
+        _ => function.values[param] == Ty::Float,
+    };
+    function.blocks[header].params.iter().zip(edit::args_to(function, nest.latch(id), header)).any(is_slow)
 }
 
 /// The time of one trip, if the loop polls on each and can be copied. A call polls by itself.
