@@ -7,7 +7,8 @@
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::object::{ObjRef, UNLOGGED};
+use crate::layout::{Element, array_bytes};
+use crate::object::{ELEMENTS_OFFSET, ObjRef, UNLOGGED, new_header};
 use crate::shape::fill;
 use crate::space::Span;
 
@@ -55,6 +56,31 @@ impl Mutator {
     pub unsafe fn remember(&mut self, object: ObjRef) {
         // SAFETY: the caller's contract.
         unsafe { self.remembered.add(object) }
+    }
+
+    /// Where the elements of the next array from this buffer would lie: a whole number of words, with any contents.
+    /// An array of bytes can be written there before its length is known, and then made by [`Self::claim_bytes`].
+    #[inline]
+    pub fn spare_bytes(&mut self) -> Option<&mut [u8]> {
+        let length = (self.limit - self.top).checked_sub(ELEMENTS_OFFSET)?;
+        // SAFETY: the rest of the buffer is mapped, is this thread's alone, and holds no object.
+        Some(unsafe { std::slice::from_raw_parts_mut((self.top + ELEMENTS_OFFSET) as *mut u8, length) })
+    }
+
+    /// Makes an array of the first `length` of the spare bytes.
+    ///
+    /// # Safety
+    /// [`Self::spare_bytes`] gave at least that many, with no allocation or safepoint since, and they are padded to a
+    /// word with zeros. The layout is an array of bytes, and the object is not large.
+    #[inline]
+    pub unsafe fn claim_bytes(&mut self, layout: u32, length: usize) -> ObjRef {
+        let address = self.top;
+        self.top += array_bytes(Element::Byte, length);
+        // SAFETY: those bytes have just been cut from the thread's own buffer.
+        unsafe {
+            (address as *mut [u64; 2]).write([new_header(layout), length as u64]);
+            ObjRef::new_unchecked(address)
+        }
     }
 
     /// Swaps the buffer for `buffer`, and leaves what was unused of the old one walkable.
