@@ -131,6 +131,7 @@ unsafe fn step(host: &mut impl Host, code: &Arc<Code>, inst: &Inst, at: Point) -
             Op::Select { condition, then, otherwise } => read(if read(condition) != 0 { then } else { otherwise }),
             Op::BlackBox(value) | Op::Narrow(value) => read(value),
             Op::LayoutOf(value) => object(value).layout().into(),
+            Op::SyncWord(value) => object(value).sync_word().load(Relaxed).into(),
             Op::New { layout, ref fields } => {
                 let record = host.allocate(layout, 0)?;
                 let registers = host.stack().top().1;
@@ -160,11 +161,12 @@ unsafe fn step(host: &mut impl Host, code: &Arc<Code>, inst: &Inst, at: Point) -
                     _ => array.element(index).load(Relaxed),
                 }
             }
-            Op::Set { array, index, value, .. } => {
+            Op::Set { layout, array, index, value, .. } => {
                 let (array, index, bits) = (object(array), read(index) as usize, read(value));
                 match types[value] {
                     Ty::Ref => array.set_ref_element(index, ObjRef::from_address(bits as usize), host.mutator()),
                     Ty::Bool => array.byte(index).store(bits as u8, Relaxed),
+                    _ if layout == LayoutId::STR => array.element(index / 8).store(bits, Relaxed),
                     _ => array.element(index).store(bits, Relaxed),
                 }
                 return Ok(None);

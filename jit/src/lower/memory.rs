@@ -75,6 +75,11 @@ impl Lowering<'_> {
         self.b.ins().ushr_imm_u(low_half, i64::from(heap::LAYOUT_SHIFT))
     }
 
+    pub(super) fn sync_word_of(&mut self, object: Value) -> ir::Value {
+        let (object, flags) = (self.value(object), self.flags(Region::Header));
+        self.b.ins().uload32(flags, object, heap::SYNC_OFFSET as i32)
+    }
+
     pub(super) fn length(&mut self, array: Value) -> ir::Value {
         self.load(Region::Length, I64, self.value(array), heap::LENGTH_OFFSET)
     }

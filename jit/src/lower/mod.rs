@@ -190,6 +190,7 @@ impl Lowering<'_> {
             Op::BlackBox(value) => self.black_box(value),
             Op::Narrow(object) => self.value(object),
             Op::LayoutOf(object) => self.layout_of(self.value(object)),
+            Op::SyncWord(object) => self.sync_word_of(object),
             Op::New { layout, ref fields } => self.new_record(layout, fields, catch),
             Op::NewArray { layout, length } => self.new_array(layout, length, catch),
             Op::Load { field, object } => self.load_field(field, object),

@@ -51,6 +51,7 @@ pub fn effect(program: &Program, op: &Op) -> Effect {
         | Op::Lane(..)
         | Op::Narrow(_)
         | Op::LayoutOf(_)
+        | Op::SyncWord(_)
         | Op::Length(_)
         | Op::Load { .. }
         | Op::Get { .. }

@@ -19,6 +19,7 @@ impl Builder<'_, '_> {
             "count_ones" => one(self.unary(Unary::CountOnes, arg(0))),
             "leading_zeros" => one(self.unary(Unary::LeadingZeros, arg(0))),
             "trailing_zeros" => one(self.unary(Unary::TrailingZeros, arg(0))),
+            "_trunc" => one(self.unary(Unary::Trunc, arg(0))),
             "_swap_bytes" => one(self.unary(Unary::SwapBytes, arg(0))),
             "_float_bits" => one(self.unary(Unary::FloatBits, arg(0))),
             "min" => one(self.binary(Binary::Min, arg(0), arg(1))),
@@ -37,6 +38,7 @@ impl Builder<'_, '_> {
             "_may_hold_nan" => one(self.bool(self.load.may_hold_nan(ty))),
             "_is_plain" => one(self.bool(matches!(ty, Type::Int | Type::Float | Type::Bool | Type::Str))),
             "_hash_into" => one(self.hash_into(arg(0), args[1].clone(), ty)?),
+            "_sync_word" => one(self.value(Op::SyncWord(arg(0)), Ty::Int)),
             "_quoted" => one(self.quoted(arg(0), ty)?),
 
             "len" => one(self.length(arg(0))),
@@ -45,6 +47,7 @@ impl Builder<'_, '_> {
                 one(self.value(Op::Get { layout: LayoutId::STR, array: arg(0), index: arg(1) }, Ty::Int))
             }
             "_word" => one(self.value(Op::StringWord { string: arg(0), index: arg(1) }, Ty::Int)),
+            "_blank_str" => one(self.value(Op::NewArray { layout: LayoutId::STR, length: arg(0) }, Ty::Ref)),
             "_blank" => one(self.new_array(ty, arg(0))?),
             "_slot" => self.get_slot(ty, arg(0), arg(1)),
             "_peek" => Some(self.get(ty, arg(0), arg(1))),
@@ -66,6 +69,15 @@ impl Builder<'_, '_> {
             "_show" => self.show(args[0].clone(), ty, arg(1))?,
             "_atomic_store" => _ = self.atomic(ty, arg(0), Atomic::Store(arg(1)), &[]),
             "_poke" => self.set(ty, arg(0), arg(1), &args[2]),
+            "_put_word" => {
+                self.effect(Op::Set {
+                    layout: LayoutId::STR,
+                    array: arg(0),
+                    index: arg(1),
+                    value: arg(2),
+                    barrier: false,
+                });
+            }
             "_move" => {
                 let word = self.get_word(ty, arg(2), arg(3));
                 self.set_word(ty, arg(0), arg(1), word);

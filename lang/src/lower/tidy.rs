@@ -24,6 +24,7 @@ fn is_pure(op: &Op) -> bool {
             | Select { .. }
             | Narrow(_)
             | LayoutOf(_)
+            | SyncWord(_)
             | Load { .. }
             | Length(_)
             | Get { .. }

@@ -165,6 +165,8 @@ pub enum Op {
     Narrow(Value),
     /// An object's [`LayoutId`] as an `Int`.
     LayoutOf(Value),
+    /// Some value that the sync word of an object's header has had. Only an identity hash, which is final, is of use.
+    SyncWord(Value),
     /// A new object with all its fields. Throws when memory is full.
     New {
         layout: LayoutId,
@@ -194,6 +196,7 @@ pub enum Op {
         array: Value,
         index: Value,
     },
+    /// Unchecked too. In a string, which nothing has read yet, it stores a whole `Int` at a byte that starts a word.
     Set {
         layout: LayoutId,
         array: Value,

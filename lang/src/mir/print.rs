@@ -130,6 +130,7 @@ impl Printer<'_> {
             Op::BlackBox(a) => write!(f, "black_box {a}"),
             Op::Narrow(a) => write!(f, "narrow {a}"),
             Op::LayoutOf(a) => write!(f, "layout_of {a}"),
+            Op::SyncWord(a) => write!(f, "sync_word {a}"),
             Op::New { layout, fields } => write!(f, "new {}({})", layouts[*layout].name, list(fields)),
             Op::NewArray { layout, length } => write!(f, "new_array {}, {length}", layouts[*layout].name),
             Op::Load { field, object } => write!(f, "load {}", self.field(*object, *field)),

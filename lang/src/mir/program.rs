@@ -53,7 +53,7 @@ pub enum Element {
     Ref,
     /// One byte.
     Bool,
-    /// One byte of a string, read as an `Int`. Never written.
+    /// One byte of a string, read as an `Int`. Only a new string is written, a word at a time.
     Byte,
 }
 

@@ -210,7 +210,7 @@ impl<'a> Verifier<'a> {
             Op::Lane(a, lane) => *lane < 2 && ty(a) != ty(a).lane() && results == [ty(a).lane()],
             Op::BlackBox(a) => results == [ty(a)],
             Op::Narrow(_) => is(&[Ref], &[Ref]),
-            Op::LayoutOf(_) | Op::Length(_) => is(&[Ref], &[Int]),
+            Op::LayoutOf(_) | Op::SyncWord(_) | Op::Length(_) => is(&[Ref], &[Int]),
             Op::New { layout, fields } => {
                 self.have_types(fields, program.fields(*layout).iter().map(|field| field.ty)) && results == [Ref]
             }

@@ -23,6 +23,7 @@ macro_rules! operand_visitors {
                     | Op::BlackBox(a)
                     | Op::Narrow(a)
                     | Op::LayoutOf(a)
+                    | Op::SyncWord(a)
                     | Op::Length(a)
                     | Op::Lock(a)
                     | Op::NewArray { length: a, .. }
