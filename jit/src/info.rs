@@ -55,16 +55,19 @@ pub struct FunctionInfo {
 
 impl FunctionInfo {
     /// `None` for an adapter, which is no function of the script's.
+    #[inline]
     pub fn of(function: &LoadedFunction) -> Option<&Self> {
         function.data.downcast_ref()
     }
 
     /// Code that has no location, such as the prologue, counts as the function's start.
+    #[inline]
     pub fn site(&self, source: SourceLoc) -> &Site {
         self.sites.get(source.bits() as usize).unwrap_or(&self.sites[0])
     }
 
     /// The script's frames at `source`, innermost first.
+    #[inline]
     pub fn frames(&self, source: SourceLoc) -> impl Iterator<Item = (FuncId, Pos)> {
         mir::frames_at(self.id, &self.inlined, self.site(source).origin)
     }

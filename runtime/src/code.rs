@@ -8,7 +8,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use cranelift_codegen::ir::SourceLoc;
@@ -33,6 +33,13 @@ static TABLE: Table = Table {
     current: AtomicUsize::new(0),
     writer: Mutex::new(()),
 };
+
+static UNREGISTERED: AtomicUsize = AtomicUsize::new(0);
+
+/// Changes before any address is reused, so what a search found holds for as long as this stays the same.
+pub(crate) fn epoch() -> usize {
+    UNREGISTERED.load(Acquire)
+}
 
 impl Table {
     fn find<R>(&self, address: usize, found: impl FnOnce(&Arc<CodeMap>, usize) -> R) -> Option<R> {
@@ -109,6 +116,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
+        UNREGISTERED.fetch_add(1, Release);
         TABLE.change(|tree| {
             for function in self.0.functions() {
                 tree.remove(&function.code.start);

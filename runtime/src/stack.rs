@@ -14,20 +14,21 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, ptr};
 
-use stillpoint_stackmaps::{Frame, FrameRecord, LoadedFunction};
+use stillpoint_stackmaps::{Frame, FrameRecord, LoadedFunction, Safepoint};
 
 use crate::arch;
-use crate::code::function_at;
+use crate::code::{self, function_at};
 use crate::context::Context;
 use crate::stub::Action;
 
 /// How many frames an unwind passes between polls: about a microsecond's worth.
 const FRAMES_BETWEEN_POLLS: usize = 32;
-/// How many functions a walk remembers.
-const RECENT_FUNCTIONS: usize = 16;
+/// How many calls a thread's walks remember.
+const RECENT_CALLS: usize = 32;
 
 /// Compiled code was left by an unwind, and not by a return.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +70,18 @@ pub struct Stack {
     /// The true return address into each diverted frame, by its frame pointer.
     diverted: RefCell<BTreeMap<*mut FrameRecord, usize>>,
     resuming: Cell<Option<Resuming>>,
+    recent: Box<Recent>,
+}
+
+type Call = (usize, NonNull<LoadedFunction>, NonNull<Safepoint>);
+
+/// The calls that walks have passed. Stacks repeat a few, and the process-wide table is slower.
+#[derive(Default)]
+struct Recent {
+    /// The [`code::epoch`] when the last walk began.
+    epoch: Cell<usize>,
+    /// By a hash of the return address: that address, and its tables, which may since have been freed.
+    calls: [Cell<Option<Call>>; RECENT_CALLS],
 }
 
 /// A frame on its way to its `resume` block.
@@ -122,7 +135,11 @@ impl Stack {
     pub unsafe fn frames(&self) -> Frames<'_> {
         // SAFETY: so every activation is still linked.
         let activation = unsafe { self.activation.get().as_ref() };
-        Frames { stack: self, activation, callee: self.exit.get(), recent: [None; RECENT_FUNCTIONS] }
+        let epoch = code::epoch();
+        if self.recent.epoch.replace(epoch) != epoch {
+            self.recent.calls.iter().for_each(|call| call.set(None));
+        }
+        Frames { stack: self, activation, callee: self.exit.get() }
     }
 
     /// # Safety
@@ -249,6 +266,7 @@ pub struct StackFrame<'a> {
 impl<'a> Deref for StackFrame<'a> {
     type Target = Frame<'a>;
 
+    #[inline]
     fn deref(&self) -> &Frame<'a> {
         &self.frame
     }
@@ -282,8 +300,6 @@ pub struct Frames<'a> {
     activation: Option<&'a Activation>,
     /// The record that leads to the next frame.
     callee: *mut FrameRecord,
-    /// By a hash of the return address. Deep stacks repeat a few calls, and the process-wide table is slower.
-    recent: [Option<&'a LoadedFunction>; RECENT_FUNCTIONS],
 }
 
 impl<'a> Iterator for Frames<'a> {
@@ -301,14 +317,20 @@ impl<'a> Iterator for Frames<'a> {
             }
             let callee = self.callee;
             let return_address = self.stack.return_address(&*callee);
-            let recent =
-                &mut self.recent[(return_address ^ return_address >> 4 ^ return_address >> 8) % RECENT_FUNCTIONS];
-            let function = match *recent {
-                Some(function) if function.code.contains(&return_address) => function,
-                _ => *recent.insert(function_of(return_address)),
-            };
+            let hash = return_address ^ return_address >> 5 ^ return_address >> 10;
+            let recent = &self.stack.recent.calls[hash % RECENT_CALLS];
             self.callee = (*callee).caller;
-            let frame = Frame::new(function, self.callee, return_address);
+            // This frame's code was there when the walk began, and the epoch showed that it had replaced no other.
+            let frame = match recent.get() {
+                Some((address, function, safepoint)) if address == return_address => {
+                    Frame::at(function.as_ref(), safepoint.as_ref(), self.callee)
+                }
+                _ => {
+                    let frame = Frame::new(function_of(return_address), self.callee, return_address);
+                    recent.set(Some((return_address, frame.function.into(), frame.safepoint.into())));
+                    frame
+                }
+            };
             Some(StackFrame { frame, depth: activation.depth, callee, stack: self.stack })
         }
     }

@@ -39,6 +39,15 @@ impl<'a> Frame<'a> {
         Self { function, safepoint, record }
     }
 
+    /// The same, for a caller that already has the call's map.
+    ///
+    /// # Safety
+    /// As for [`Self::new`], and `safepoint` is that map.
+    #[inline]
+    pub unsafe fn at(function: &'a LoadedFunction, safepoint: &'a Safepoint, record: *mut FrameRecord) -> Self {
+        Self { function, safepoint, record }
+    }
+
     /// The frame pointer, whose record leads to the caller.
     pub fn record(&self) -> *mut FrameRecord {
         self.record

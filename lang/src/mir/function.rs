@@ -134,6 +134,7 @@ impl Function {
 }
 
 /// [`Function::frames_at`], for whoever has kept only the function's id and its inlined calls.
+#[inline]
 pub fn frames_at(
     function: FuncId,
     inlined: &IndexVec<InlineId, InlinedCall>,
