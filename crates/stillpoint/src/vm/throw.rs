@@ -92,12 +92,13 @@ impl Cx<'_> {
     }
 
     fn new_error(&mut self, message: Rooted) -> Option<ObjRef> {
-        let spots = self.own_spots(true);
+        let mut spots = Spots::default();
+        self.gather_spots(&mut spots);
         let frames = self.try_allocate(LayoutId::INTS, 1 + 2 * spots.len())?;
-        for (index, word) in spots.words().enumerate() {
+        spots.write_words(|index, word| {
             // SAFETY: it was just allocated, with an element for each word.
             unsafe { frames.element(index) }.store(word, Relaxed);
-        }
+        });
         let frames = self.root(frames);
         let error = self.try_allocate(LayoutId::ERROR, 0)?;
         let (message, frames, mutator) = (self.get(message), self.get(frames), &mut self.local().data.mutator);
@@ -109,19 +110,18 @@ impl Cx<'_> {
         Some(error)
     }
 
-    /// The thread's own frames: all of them, or as many as an error needs.
-    pub fn own_spots(&mut self, for_error: bool) -> Spots {
-        let (thread, mut spots, mut is_caught) = (self.thread, Spots::default(), false);
+    /// As many of the thread's own frames as an error needs.
+    fn gather_spots(&mut self, spots: &mut Spots) {
+        let (thread, mut is_caught) = (self.thread, false);
         // SAFETY: the thread is running, and left compiled code by a stub whose function is still under way.
         let mut walk = Walk::new(unsafe { thread.frames() }, &self.local().stack);
-        while !(for_error && is_caught && spots.len() >= ENOUGH_FRAMES)
+        while !(is_caught && spots.len() >= ENOUGH_FRAMES)
             && let Some(catches) = walk.step(&self.local_ref().stack, self.program(), |spot| spots.push(spot))
         {
             is_caught |= catches;
             thread.poll();
         }
         spots.is_cut = walk.next(&self.local_ref().stack).is_some();
-        spots
     }
 
     /// Where `error` was made.

@@ -1,8 +1,8 @@
 //! A thread's calls as the script sees them: interpreted, compiled and inlined frames, in one order.
 
 use std::collections::VecDeque;
-use std::iter::Peekable;
 
+use smallvec::SmallVec;
 use stillpoint_interp::{Frame, Stack};
 use stillpoint_jit::{FunctionInfo, Purpose};
 use stillpoint_lang::mir::{Author, FileId, FuncId, Pos, Program, Terminator};
@@ -19,13 +19,15 @@ pub type Spot = (FuncId, Pos);
 
 /// Walks from the innermost frame outwards. It holds no borrow of the interpreter's stack, so its thread may poll.
 pub struct Walk<'a> {
-    compiled: Peekable<Frames<'a>>,
+    compiled: Frames<'a>,
+    /// The next of them, where it has been found to be further out than an interpreted frame.
+    waiting: Option<StackFrame<'a>>,
     interpreted: usize,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(compiled: Frames<'a>, stack: &Stack) -> Self {
-        Self { compiled: compiled.peekable(), interpreted: stack.frames().len() }
+        Self { compiled, waiting: None, interpreted: stack.frames().len() }
     }
 
     #[inline]
@@ -35,8 +37,9 @@ impl<'a> Walk<'a> {
     {
         let interpreted = self.interpreted.checked_sub(1).map(|index| &stack.frames()[index]);
         let is_inner = |depth: usize| interpreted.is_none_or(|frame| (frame.activations as usize) < depth);
-        if let Some(frame) = self.compiled.next_if(|frame| is_inner(frame.depth)) {
-            return Some(Physical::Compiled(frame));
+        match self.waiting.take().or_else(|| self.compiled.next()) {
+            Some(frame) if is_inner(frame.depth) => return Some(Physical::Compiled(frame)),
+            outer => self.waiting = outer,
         }
         let frame = interpreted?;
         self.interpreted -= 1;
@@ -45,22 +48,14 @@ impl<'a> Walk<'a> {
 
     /// Passes one physical frame, and visits those of the script's own frames that it stands for. Gives whether it
     /// would catch an error, or `None` at the end.
+    #[inline]
     pub fn step(&mut self, stack: &Stack, program: &Program, mut visit: impl FnMut(Spot)) -> Option<bool> {
         let frame = self.next(stack)?;
-        frame.spots(|spot| {
+        Some(frame.visit(|spot| {
             if program.functions[spot.0].author == Author::Script {
                 visit(spot);
             }
-        });
-        Some(match frame {
-            Physical::Compiled(frame) => {
-                FunctionInfo::of(frame.function).is_some_and(|info| info.site(frame.safepoint.source).catches)
-            }
-            Physical::Interpreted(frame) => {
-                let block = &frame.code.function.blocks[frame.at.block];
-                matches!(block.terminator, Terminator::Try { .. }) && frame.at.index as usize == block.insts.len()
-            }
-        })
+        }))
     }
 }
 
@@ -73,15 +68,27 @@ pub enum Physical<'a> {
 impl Physical<'_> {
     /// Visits the calls that it stands for, innermost first, the library's included.
     #[inline]
-    pub fn spots(&self, mut visit: impl FnMut(Spot)) {
+    pub fn spots(&self, visit: impl FnMut(Spot)) {
+        self.visit(visit);
+    }
+
+    /// The same, and gives whether it would catch an error.
+    #[inline]
+    fn visit(&self, mut visit: impl FnMut(Spot)) -> bool {
         match self {
             Self::Compiled(frame) => {
-                let source = frame.safepoint.source;
-                let info =
-                    FunctionInfo::of(frame.function).filter(|info| info.site(source).purpose != Purpose::Resumed);
-                info.into_iter().flat_map(|info| info.frames(source)).for_each(visit);
+                let Some(info) = FunctionInfo::of(frame.function) else { return false };
+                let site = info.site(frame.safepoint.source);
+                if site.purpose != Purpose::Resumed {
+                    info.frames(frame.safepoint.source).for_each(visit);
+                }
+                site.catches
             }
-            Self::Interpreted(frame) => visit((frame.code.function.id, frame.pos())),
+            Self::Interpreted(frame) => {
+                visit((frame.code.function.id, frame.pos()));
+                let block = &frame.code.function.blocks[frame.at.block];
+                matches!(block.terminator, Terminator::Try { .. }) && frame.at.index as usize == block.insts.len()
+            }
         }
     }
 }
@@ -89,7 +96,7 @@ impl Physical<'_> {
 /// The two ends of a stack.
 #[derive(Default)]
 pub struct Spots {
-    inner: Vec<Spot>,
+    inner: SmallVec<[Spot; 16]>,
     outer: VecDeque<Spot>,
     missing: usize,
     /// The walk ended before the stack did.
@@ -110,6 +117,7 @@ impl Spots {
         self.inner.len() + self.outer.len()
     }
 
+    #[inline]
     pub fn push(&mut self, spot: Spot) {
         if self.inner.len() < FRAMES_AT_AN_END {
             return self.inner.push(spot);
@@ -122,11 +130,14 @@ impl Spots {
     }
 
     /// As an error keeps them: whether it is cut and the number that are missing, then two words for each.
-    pub fn words(&self) -> impl Iterator<Item = u64> {
+    #[inline]
+    pub fn write_words(&self, mut write: impl FnMut(usize, u64)) {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let words = move |&(id, pos): &Spot| [pair(id.raw(), pos.file.raw()), pair(pos.line, pos.column)];
-        std::iter::once(pair(self.is_cut.into(), self.missing as u32))
-            .chain(self.inner.iter().chain(&self.outer).flat_map(words))
+        write(0, pair(self.is_cut.into(), self.missing as u32));
+        for (index, (id, pos)) in self.inner.iter().chain(&self.outer).enumerate() {
+            write(1 + 2 * index, pair(id.raw(), pos.file.raw()));
+            write(2 + 2 * index, pair(pos.line, pos.column));
+        }
     }
 
     pub fn from_words(words: &[u64]) -> Self {
