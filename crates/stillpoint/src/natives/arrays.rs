@@ -6,7 +6,7 @@ use super::{Args, Outcome, give};
 use crate::vm::context::Cx;
 
 /// References are copied with their barrier, and so between polls: about a microsecond's worth at a time.
-const REFERENCES_BETWEEN_POLLS: usize = 1024;
+pub const REFERENCES_BETWEEN_POLLS: usize = 1024;
 
 pub fn copy(cx: &mut Cx, args: Args) -> Outcome {
     let (to, from, count) = (args.object(0), args.object(2), args.int(4));

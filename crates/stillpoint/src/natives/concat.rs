@@ -9,10 +9,13 @@ use stillpoint_lang::mir::{LayoutId, Ty};
 
 use super::{Args, Outcome, give};
 use crate::vm::context::{Cx, Rooted};
-use crate::vm::words;
+use crate::vm::steady::Pen;
+use crate::vm::text::QUICK_COPY_BYTES;
 
 /// How many short parts are handled between polls.
 const PARTS_BETWEEN_POLLS: usize = 16;
+/// The same for `join`, whose parts need no printing.
+pub const JOINED_BETWEEN_POLLS: usize = 64;
 
 enum Part {
     String(Rooted),
@@ -69,41 +72,69 @@ pub fn join(cx: &mut Cx, args: Args) -> Outcome {
     // SAFETY: it is a rooted array.
     let count = (args.int(1).max(0) as usize).min(unsafe { cx.get(parts).length() });
     let mut length = count.saturating_sub(1).saturating_mul(cx.text(separator).len());
-    for_each_part(cx, parts, count, |cx, _, part| {
-        length = length.saturating_add(cx.text(part).len());
-        Ok(())
-    })?;
+    for first in (0..count).step_by(JOINED_BETWEEN_POLLS) {
+        let steady = cx.steady();
+        let batch = first..count.min(first + JOINED_BETWEEN_POLLS);
+        // SAFETY: it is a `[str]` of at least `count` elements.
+        let sum =
+            unsafe { steady.texts(steady.get(parts), batch) }.map(|part| Some(part?.len())).sum::<Option<usize>>();
+        length = length.saturating_add(sum.ok_or_else(|| changed(cx))?);
+        cx.poll()?;
+    }
     let result = cx.allocate(LayoutId::STR, length)?;
     let result = cx.root(result);
-    let mut at = 0;
-    for_each_part(cx, parts, count, |cx, index, part| {
-        for string in [separator, part].into_iter().skip(usize::from(index == 0)) {
-            if cx.text(string).len() > length - at {
-                return Err(changed(cx));
+    let (mut done, mut at) = (0, 0);
+    while done < count {
+        let steady = cx.steady();
+        let (between, first) = (steady.text(separator), done);
+        // SAFETY: the result is new. Unless it is filled to its end with whole strings, it is dropped.
+        let rest = &mut unsafe { steady.get(result).bytes_mut() }[at..];
+        let room = rest.len().min(QUICK_COPY_BYTES);
+        let mut pen = Pen::new(&mut rest[..room]);
+        let mut written = 0;
+        // SAFETY: as above.
+        for part in unsafe { steady.texts(steady.get(parts), first..count.min(first + JOINED_BETWEEN_POLLS)) } {
+            if part.and_then(|part| pen.push_joined((done > 0).then_some(between), part)).is_none() {
+                break;
             }
-            // SAFETY: the result is new, and has room, as checked just now.
-            at = unsafe { append(cx, result, at, string) }?;
+            (done, written) = (done + 1, pen.len());
         }
-        Ok(())
-    })?;
+        at += written;
+        if done == first {
+            // SAFETY: `done` is below `count`, the result is new, and `at` is inside it.
+            at = cx.scope(|cx| unsafe {
+                append_long_part(cx, result, at, (done > 0).then_some(separator), parts, done)
+            })?;
+            done += 1;
+        }
+        cx.poll()?;
+    }
     if at == length { give(cx.get(result)) } else { Err(changed(cx)) }
 }
 
-fn for_each_part(
+/// As [`append`], for a separator and `parts[index]`, which another thread may have changed since it was measured.
+///
+/// # Safety
+/// `result` is a string that no other thread has seen, `at` is inside it, and `index` is inside `parts`, a `[str]`.
+unsafe fn append_long_part(
     cx: &mut Cx,
+    result: Rooted,
+    mut at: usize,
+    separator: Option<Rooted>,
     parts: Rooted,
-    count: usize,
-    mut visit: impl FnMut(&mut Cx, usize, Rooted) -> Result<(), Thrown>,
-) -> Result<(), Thrown> {
-    (0..count).try_for_each(|index| {
-        cx.poll()?;
-        // SAFETY: it is a rooted `[str]` of at least `count` elements.
-        let Some(part) = (unsafe { cx.get(parts).ref_element(index) }) else { return Err(changed(cx)) };
-        cx.scope(|cx| {
-            let part = cx.root(part);
-            visit(cx, index, part)
-        })
-    })
+    index: usize,
+) -> Result<usize, Thrown> {
+    // SAFETY: the caller's contract, and each string is checked to fit.
+    unsafe {
+        let part = cx.get(parts).ref_element(index).ok_or_else(|| changed(cx))?;
+        for string in separator.into_iter().chain([cx.root(part)]) {
+            if cx.text(string).len() > cx.get(result).length() - at {
+                return Err(changed(cx));
+            }
+            at = append(cx, result, at, string)?;
+        }
+    }
+    Ok(at)
 }
 
 fn changed(cx: &mut Cx) -> Thrown {
@@ -117,11 +148,6 @@ fn changed(cx: &mut Cx) -> Thrown {
 #[inline]
 unsafe fn append(cx: &mut Cx, result: Rooted, at: usize, string: Rooted) -> Result<usize, Thrown> {
     let length = cx.text(string).len();
-    if length <= words::SHORT_BYTES {
-        // SAFETY: the caller's contract, and there is no safepoint. The result is filled in order, so the rest is zero.
-        unsafe { words::append(words::of_new(cx.get(result)), at, words::of(cx.get(string))) };
-        return Ok(at + length);
-    }
     // SAFETY: the caller's contract. Whole strings joined are UTF-8.
     unsafe { cx.copy_bytes(result, at, string, 0, length) };
     cx.poll().map(|()| at + length)

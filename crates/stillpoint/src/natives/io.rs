@@ -6,14 +6,18 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use stillpoint_heap::ObjRef;
 
 use super::strings::without_mark;
 use super::{Args, Outcome, give, give_optional};
 use crate::vm::Halt;
 use crate::vm::context::{Cx, Waiting};
+use crate::vm::steady::Steady;
 
 /// How long a wait for input goes on before it looks for an interruption.
 const INPUT_PATIENCE_MS: i32 = 20;
+/// A line of this many bytes is validated in about a microsecond.
+const QUICK_LINE_BYTES: usize = 1024;
 
 pub fn args(cx: &mut Cx, _: Args) -> Outcome {
     let args = &cx.vm.config.args;
@@ -126,6 +130,21 @@ impl Input {
         text.truncate(length);
         Ok(Progress::Line(text))
     }
+}
+
+/// The next line, if it is short, valid and already in the buffer.
+pub fn buffered_line(steady: &mut Steady) -> Option<ObjRef> {
+    // The first line may start with a byte-order mark.
+    let mut input = INPUT.try_lock().filter(|input| input.line.is_empty() && input.lines_read > 0)?;
+    let available = input.reader.buffer();
+    let end = memchr::memchr(b'\n', &available[..available.len().min(QUICK_LINE_BYTES)])?;
+    let line = available[..end].strip_suffix(b"\r").unwrap_or(&available[..end]);
+    // SAFETY: ASCII is UTF-8. Testing for it is several times quicker than validating a short text.
+    let line = if line.is_ascii() { unsafe { str::from_utf8_unchecked(line) } } else { str::from_utf8(line).ok()? };
+    let string = steady.write(|pen| pen.push(line))?;
+    input.reader.consume(end + 1);
+    input.lines_read += 1;
+    Some(string)
 }
 
 pub fn read_line(cx: &mut Cx, _: Args) -> Outcome {

@@ -3,14 +3,17 @@
 mod arrays;
 mod concat;
 mod io;
+mod numbers;
+mod quick;
 mod rewrite;
-mod short;
+mod search;
+mod sort;
+mod split;
 mod strings;
 mod threads;
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use stillpoint_heap::ObjRef;
 use stillpoint_interp::{Results, Thrown};
 use stillpoint_lang::mir::{self, NativeId, Ty};
@@ -24,11 +27,10 @@ pub type Outcome = Result<Results, Thrown>;
 type Function = fn(&mut Cx, Args) -> Outcome;
 
 pub struct Native {
-    /// Copied here, so that a call follows one pointer less.
-    params: SmallVec<[Ty; 16]>,
+    params: Box<[Ty]>,
     has_references: bool,
     body: Body,
-    quick_path: Option<short::QuickPath>,
+    quick_path: Option<quick::Path>,
 }
 
 enum Body {
@@ -121,10 +123,23 @@ impl Cx<'_> {
         let types = &*native.params;
         // SAFETY: the caller's contract.
         let words = unsafe { std::slice::from_raw_parts_mut(args, types.len()) };
-        // SAFETY: the caller's contract.
-        if let Some(outcome) = native.quick_path.and_then(|quick_path| unsafe { quick_path(self, words, types) }) {
-            return outcome;
+        if let Some(quick_path) = native.quick_path
+            // SAFETY: the caller's contract, and a quick path has no way to a safepoint.
+            && let Some(last) = quick_path(&mut self.steady(), &unsafe { quick::Args::new(words, types) })
+        {
+            return Ok(Results { tag: 1, last });
         }
+        // SAFETY: the caller's contract, and the quick path has passed no safepoint.
+        unsafe { self.call_with_roots(native, words) }
+    }
+
+    /// Out of line, so that a quick path does not pay for this frame.
+    ///
+    /// # Safety
+    /// `words` are the native's arguments, and not stale.
+    #[inline(never)]
+    unsafe fn call_with_roots(&mut self, native: &Native, words: &mut [u64]) -> Outcome {
+        let types = &*native.params;
         self.scope(|cx| {
             if native.has_references {
                 for (word, _) in words.iter_mut().zip(types).filter(|(_, ty)| **ty == Ty::Ref) {
@@ -167,7 +182,6 @@ float_natives! {
     "_tan" => |x| x.tan(),
     "_exp" => |x| x.exp(),
     "_ln" => |x| x.ln(),
-    "_round" => |x| x.round(),
     "_pow" => |x, y| x.powf(y),
     "_fmod" => |x, y| x % y,
     "_atan2" => |y, x| y.atan2(x),
@@ -178,7 +192,7 @@ pub fn float_address(name: &str) -> usize {
 }
 
 pub fn resolve(declared: &mir::Native, script: &Script) -> Native {
-    let (params, has_references) = (SmallVec::from_slice(&declared.params), declared.params.contains(&Ty::Ref));
+    let (params, has_references) = (Box::from(&*declared.params), declared.params.contains(&Ty::Ref));
     if let Some(call) = script.host.resolve(&declared.name, &script.loaded) {
         return Native { params, has_references, body: Body::Host(call), quick_path: None };
     }
@@ -187,6 +201,7 @@ pub fn resolve(declared: &mir::Native, script: &Script) -> Native {
         "_hash_seed" => |cx, _| give(cx.vm.hash_seed as i64),
         "_identity_hash" => |cx, args| give(i64::from(cx.identity_hash(args.object(0)))),
         "_array_copy" => arrays::copy,
+        "_sort_strs" => sort::strings,
 
         "_concat" => concat::concat,
         "_str_join" => concat::join,
@@ -196,9 +211,9 @@ pub fn resolve(declared: &mir::Native, script: &Script) -> Native {
         "_str_lower" => rewrite::lower,
         "_str_slice" => strings::slice,
         "_str_find" => strings::find,
-        "_str_split" => strings::split,
-        "_str_lines" => strings::lines,
-        "_str_chars" => strings::chars,
+        "_str_split" => split::split,
+        "_str_lines" => split::lines,
+        "_str_chars" => split::chars,
         "_str_trim" => strings::trim,
         "_str_replace" => rewrite::replace,
         "_str_repeat" => strings::repeat,
@@ -258,5 +273,5 @@ pub fn resolve(declared: &mir::Native, script: &Script) -> Native {
         },
         name => panic!("the prelude declares `{name}`, which the engine does not have"),
     };
-    Native { params, has_references, body: Body::Prelude(function), quick_path: short::quick_path(&declared.name) }
+    Native { params, has_references, body: Body::Prelude(function), quick_path: quick::path(&declared.name) }
 }

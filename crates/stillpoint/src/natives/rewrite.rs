@@ -8,6 +8,7 @@ use std::fmt::{self, Write};
 use stillpoint_heap::LARGE_OBJECT_BYTES;
 use stillpoint_lang::mir::LayoutId;
 
+use super::search::Searcher;
 use super::{Args, Outcome, give};
 use crate::vm::context::{Cx, Rooted};
 
@@ -36,12 +37,10 @@ impl Write for Sink<'_> {
     }
 }
 
+type Writer<const N: usize> = fn([&str; N], &mut Sink) -> fmt::Result;
+
 /// `write` may run twice, and must write the same each time.
-fn rewrite<const N: usize>(
-    cx: &mut Cx,
-    strings: [Rooted; N],
-    write: fn([&str; N], &mut Sink) -> fmt::Result,
-) -> Outcome {
+fn rewrite<const N: usize>(cx: &mut Cx, strings: [Rooted; N], write: Writer<N>) -> Outcome {
     let mut sink = Sink::Gather(String::new());
     cx.with_texts(strings, |texts| write(texts, &mut sink)).expect("only filling can fail");
     let length = match sink {
@@ -49,6 +48,12 @@ fn rewrite<const N: usize>(
         Sink::Measure(length) => length,
         Sink::Fill(_) => unreachable!("gathering turns only into measuring"),
     };
+    fill(cx, strings, length, write)
+}
+
+/// A large string of the `length` bytes that `write` writes.
+fn fill<const N: usize>(cx: &mut Cx, strings: [Rooted; N], length: usize, write: Writer<N>) -> Outcome {
+    assert!(length >= LARGE_OBJECT_BYTES);
     let result = cx.allocate(LayoutId::STR, length)?;
     cx.root(result);
     // SAFETY: it is rooted and too large to move, no other thread has seen it, and it is filled with whole strings.
@@ -62,15 +67,30 @@ pub fn quote(cx: &mut Cx, args: Args) -> Outcome {
 }
 
 pub fn replace(cx: &mut Cx, args: Args) -> Outcome {
-    rewrite(cx, [0, 1, 2].map(|index| args.object(index)), |[text, from, to], sink| {
+    let strings = [0, 1, 2].map(|index| args.object(index));
+    let mut count = 0usize;
+    cx.with_texts([strings[0], strings[1]], |[text, from]| {
+        Searcher::new(from).each(text, |_| {
+            count += 1;
+            Some(())
+        })
+    });
+    if count == 0 {
+        return give(cx.get(strings[0]));
+    }
+    let [text, from, to] = strings.map(|string| cx.text(string).len());
+    let length = (text - count * from).saturating_add(count.saturating_mul(to));
+    let write: Writer<3> = |[text, from, to], sink| {
         let mut done = 0;
-        for (at, _) in text.match_indices(from) {
-            sink.write_str(&text[done..at])?;
-            sink.write_str(to)?;
-            done = at + from.len();
-        }
+        Searcher::new(from)
+            .each(text, |at| {
+                sink.write_str(&text[std::mem::replace(&mut done, at + from.len())..at]).ok()?;
+                sink.write_str(to).ok()
+            })
+            .ok_or(fmt::Error)?;
         sink.write_str(&text[done..])
-    })
+    };
+    if length >= LARGE_OBJECT_BYTES { fill(cx, strings, length, write) } else { rewrite(cx, strings, write) }
 }
 
 pub fn upper(cx: &mut Cx, args: Args) -> Outcome {

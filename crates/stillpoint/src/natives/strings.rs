@@ -2,13 +2,8 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::{Args, Outcome, give};
-use crate::vm::context::{Cx, Rooted};
-
-/// Where the parts of a string are. A typical line's need no allocation.
-type Ranges = SmallVec<[Range<usize>; 8]>;
+use crate::vm::context::Cx;
 
 pub fn float_fixed(cx: &mut Cx, args: Args) -> Outcome {
     let (value, decimals) = (args.float(0), usize::from(args.int(1) as u16));
@@ -47,36 +42,6 @@ pub fn trim(cx: &mut Cx, args: Args) -> Outcome {
     give(cx.substring(args.object(0), range)?)
 }
 
-pub fn split(cx: &mut Cx, args: Args) -> Outcome {
-    let most = most_strings(cx);
-    let ranges = cx.with_texts([args.object(0), args.object(1)], |[text, separator]| match *separator.as_bytes() {
-        [byte] => {
-            let mut start = 0;
-            let ends = memchr::memchr_iter(byte, text.as_bytes()).chain([text.len()]);
-            ranges(text, ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]), most)
-        }
-        _ => ranges(text, text.split(separator), most),
-    });
-    substrings(cx, args.object(0), ranges)
-}
-
-pub fn lines(cx: &mut Cx, args: Args) -> Outcome {
-    let most = most_strings(cx);
-    let ranges = cx.with_texts([args.object(0)], |[text]| ranges(text, without_mark(text).lines(), most));
-    substrings(cx, args.object(0), ranges)
-}
-
-pub fn chars(cx: &mut Cx, args: Args) -> Outcome {
-    let string = args.object(0);
-    let count = cx.with_texts([string], |[text]| text.chars().count());
-    let mut at = 0;
-    give(cx.new_strings(count, |cx, _| {
-        let character = cx.text(string)[at..].chars().next().expect("they were counted");
-        at += character.len_utf8();
-        cx.substring(string, at - character.len_utf8()..at)
-    })?)
-}
-
 pub fn repeat(cx: &mut Cx, args: Args) -> Outcome {
     let (string, count) = (args.object(0), args.int(1));
     let count = usize::try_from(count).map_err(|_| cx.throw(&format!("negative length: {count}")))?;
@@ -101,27 +66,7 @@ pub fn without_mark(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
-/// More strings than this cannot fit in the heap, so their ranges are not worth collecting.
-fn most_strings(cx: &Cx) -> usize {
-    cx.vm.heap.max_bytes() / 24
-}
-
-fn range_of(text: &str, part: &str) -> Range<usize> {
+pub fn range_of(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr() as usize - text.as_ptr() as usize;
     start..start + part.len()
-}
-
-fn ranges<'a>(text: &str, parts: impl Iterator<Item = &'a str>, most: usize) -> Option<Ranges> {
-    let mut ranges = Ranges::new();
-    for part in parts.take(most) {
-        ranges.try_reserve(1).ok()?;
-        ranges.push(range_of(text, part));
-    }
-    (ranges.len() < most).then_some(ranges)
-}
-
-fn substrings(cx: &mut Cx, string: Rooted, ranges: Option<Ranges>) -> Outcome {
-    let ranges = ranges.ok_or_else(|| cx.throw_out_of_memory())?;
-    let strings = cx.new_strings(ranges.len(), |cx, index| cx.substring(string, ranges[index].clone()))?;
-    give(cx.discard(size_of_val(&*ranges), ranges, strings))
 }

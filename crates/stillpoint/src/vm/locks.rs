@@ -63,7 +63,7 @@ impl Biases {
     }
 }
 
-/// The identity hash in a shared word.
+/// The identity hash in a shared word. The prelude's `_hash_identity` reads it in the same way.
 pub fn hash_in(word: u32) -> u32 {
     word >> HASH_SHIFT
 }

@@ -26,14 +26,14 @@ pub mod profile;
 mod queues;
 mod reload;
 pub mod roots;
-mod text;
+pub mod steady;
+pub mod text;
 pub mod threads;
 mod throw;
 mod tiering;
 pub mod trace;
 pub mod version;
 mod waiting;
-pub mod words;
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicBool;

@@ -47,13 +47,22 @@ impl Output {
         self.is_dirty.load(Relaxed)
     }
 
+    /// Buffers a short text if that needs no wait, and says whether it did.
+    #[inline]
+    pub fn try_print(&self, text: &str, newline: bool) -> bool {
+        text.len() <= QUICK_COPY_BYTES
+            && self.buffer.try_lock().is_some_and(|mut buffer| self.append(&mut buffer, text, newline))
+    }
+
     /// Whether there was room.
     #[inline]
-    fn append(&self, buffer: &mut Vec<u8>, text: &str, end: &str) -> bool {
+    fn append(&self, buffer: &mut Vec<u8>, text: &str, newline: bool) -> bool {
         let fits = self.is_buffered.load(Relaxed) && buffer.len() + text.len() < BUFFER_BYTES;
         if fits {
             buffer.extend_from_slice(text.as_bytes());
-            buffer.extend_from_slice(end.as_bytes());
+            if newline {
+                buffer.push(b'\n');
+            }
             self.is_dirty.store(true, Relaxed);
         }
         fits
@@ -146,16 +155,11 @@ impl Vm {
 impl Cx<'_> {
     pub fn print(&mut self, string: Rooted, newline: bool) -> Result<(), Thrown> {
         let (vm, end) = (self.vm, if newline { "\n" } else { "" });
-        let (output, text) = (&vm.output, self.text(string));
-        if text.len() <= QUICK_COPY_BYTES
-            && output.buffer.try_lock().is_some_and(|mut buffer| output.append(&mut buffer, text, end))
-        {
-            return Ok(());
-        }
+        let output = &vm.output;
         let written = self.with_texts_blocking([string], |[text]| {
             vm.threads.in_system(|| {
                 let buffer = &mut *output.buffer.lock();
-                if output.append(buffer, text, end) { Ok(()) } else { vm.drain(buffer, text, end) }
+                if output.append(buffer, text, newline) { Ok(()) } else { vm.drain(buffer, text, end) }
             })
         });
         written.map_err(|halt| self.abandon(halt))

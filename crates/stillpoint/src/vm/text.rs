@@ -9,7 +9,6 @@ use stillpoint_interp::Thrown;
 use stillpoint_lang::mir::LayoutId;
 
 use super::context::{Cx, Rooted};
-use super::words;
 
 /// Even the slowest string operation gets through this many bytes in about a microsecond.
 pub const QUICK_BYTES: usize = 256;
@@ -96,33 +95,18 @@ impl Cx<'_> {
     /// A string with the bytes `range` of `string`, which lie on character boundaries.
     #[inline]
     pub fn substring(&mut self, string: Rooted, range: std::ops::Range<usize>) -> Result<ObjRef, Thrown> {
-        let text = self.text(string);
-        match *text[range.clone()].as_bytes() {
-            [byte] => return Ok(self.character(byte)),
-            _ if range.len() == text.len() => return Ok(self.get(string)),
-            _ => {}
-        }
-        let part = self.allocate(LayoutId::STR, range.len())?;
-        if range.len() <= words::SHORT_BYTES {
-            // SAFETY: both are strings, there is no safepoint, and the slice above checked the range.
-            let (to, from) = unsafe { (words::of_new(part), words::of(self.get(string))) };
-            to.iter_mut().zip(words::extract(from, range.start, range.len())).for_each(|(slot, word)| *slot = word);
+        let mut steady = self.steady();
+        if let Some(part) = steady.part(steady.text(string), range.clone()) {
             return Ok(part);
         }
+        assert!(self.text(string).get(range.clone()).is_some(), "the range is no part of the string");
+        let part = self.allocate(LayoutId::STR, range.len())?;
         self.scope(|cx| {
             let part = cx.root(part);
-            // SAFETY: the slice above checked the range, and `part` is as long.
+            // SAFETY: the range was checked above, and `part` is as long.
             unsafe { cx.copy_bytes(part, 0, string, range.start, range.len()) };
             Ok(cx.get(part))
         })
-    }
-
-    /// The string of one ASCII character.
-    #[inline]
-    pub fn character(&self, byte: u8) -> ObjRef {
-        let make = |byte| self.vm.heap.immortal(LayoutId::STR.raw(), &[byte as u8]).address();
-        let characters = self.vm.characters.get_or_init(|| std::array::from_fn(make));
-        ObjRef::from_address(characters[usize::from(byte)]).expect("it is an object")
     }
 
     /// Copies between the elements of two arrays, which may be the same one.
