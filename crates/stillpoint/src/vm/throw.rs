@@ -92,7 +92,7 @@ impl Cx<'_> {
     }
 
     fn new_error(&mut self, message: Rooted) -> Option<ObjRef> {
-        let mut spots = Spots::default();
+        let mut spots = Spots::with_capacity(ENOUGH_FRAMES);
         self.gather_spots(&mut spots);
         let frames = self.try_allocate(LayoutId::INTS, 1 + 2 * spots.len())?;
         spots.write_words(|index, word| {

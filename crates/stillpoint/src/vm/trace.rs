@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use smallvec::SmallVec;
 use stillpoint_interp::{Frame, Stack};
 use stillpoint_jit::{FunctionInfo, Purpose};
 use stillpoint_lang::mir::{Author, FileId, FuncId, Pos, Program, Terminator};
@@ -96,7 +95,7 @@ impl Physical<'_> {
 /// The two ends of a stack.
 #[derive(Default)]
 pub struct Spots {
-    inner: SmallVec<[Spot; 16]>,
+    inner: Vec<Spot>,
     outer: VecDeque<Spot>,
     missing: usize,
     /// The walk ended before the stack did.
@@ -104,6 +103,10 @@ pub struct Spots {
 }
 
 impl Spots {
+    pub fn with_capacity(frames: usize) -> Self {
+        Self { inner: Vec::with_capacity(frames), ..Self::default() }
+    }
+
     /// Of a thread that is stopped.
     pub fn of(thread: &mut Stopped<Local>, program: &Program) -> Self {
         let (mut spots, frames) = (Self::default(), thread.frames());
