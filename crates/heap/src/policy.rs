@@ -138,6 +138,8 @@ pub(crate) struct Policy {
     pruning: Backoff,
 
     live_bytes: usize,
+    /// The bytes of old large objects that the last full collection freed.
+    pub large_turnover: usize,
     /// The retained bytes at which the next full collection is due, if the limit allows.
     growth_target: usize,
     /// What must be free after a full collection, if it has been lowered to let a program report its failure.
@@ -169,6 +171,7 @@ impl Policy {
             pruning_budget: None,
             pruning: Backoff::default(),
             live_bytes: 0,
+            large_turnover: 0,
             growth_target: min_bytes.max(MIN_GROWTH_BYTES),
             lowered_reserve: None,
             allocated_since_full: 0,

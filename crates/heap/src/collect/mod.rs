@@ -261,7 +261,9 @@ impl Collection<'_> {
             unsafe { compact::compact(self.state, self.shapes, self.roots, marked_span, target, self.pace) };
         self.count(compacted.objects_moved, compacted.workers.max(marked.workers));
         let (heap, poisons) = (self.heap, self.trial.is_some());
+        let large_bytes = self.state.large.bytes();
         self.state.large.sweep_old(|block| heap.free_large(block, poisons));
+        self.state.policy.large_turnover = large_bytes - self.state.large.bytes();
         if poisons {
             let used = self.state.old.used();
             let start = if used.start > source.start { source.start } else { source.start.max(used.end) };

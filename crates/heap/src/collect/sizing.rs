@@ -99,10 +99,14 @@ impl Collection<'_> {
 
         let (eden_bytes, threshold) = (self.state.eden.size(), self.state.policy.full_threshold(limit));
         self.report.heap_bytes = (threshold.max(committed) + eden_bytes).min(limit.max(committed));
-        // Large objects tend to be allocated at the rate at which they just were.
+        // Large objects tend to be allocated at the rate at which they just were, and to fill as much of the next cycle.
         let (cached, spare) = match is_thrifty {
             true => (0, self.state.policy.min_bytes().saturating_sub(committed)),
-            false => (2 * large_allocated + eden_bytes, threshold.saturating_sub(committed) + eden_bytes),
+            false => {
+                let growth = threshold.saturating_sub(committed);
+                let large_growth = self.state.policy.large_turnover.min(growth);
+                (2 * large_allocated + large_growth + eden_bytes, growth - large_growth + eden_bytes)
+            }
         };
         // What is kept for reuse must fit beside eden and all that it may turn into.
         let idle = room - young_bytes;
