@@ -22,8 +22,7 @@ impl Compiler {
     pub fn adapter(&self, params: &[Ty], results: &[Ty]) -> Result<Adapter, Error> {
         let mut context = Context::new();
         let func = &mut context.func;
-        // The runtime's trampoline has saved the registers that a C function would.
-        func.signature = ir::Signature::new(self.options.target.architecture().script_convention());
+        func.signature = ir::Signature::new(self.options.target.architecture().adapter_convention());
         func.signature.params.push(AbiParam::new(I64));
         let signature =
             func.import_signature(self.options.target.architecture().signature(params.iter().copied(), results));

@@ -27,6 +27,14 @@ impl Architecture {
         }
     }
 
+    /// One that takes its argument where a C function does. The runtime's trampoline has saved the registers already.
+    pub(crate) fn adapter_convention(self) -> CallConv {
+        match self {
+            Self::X86_64 => CallConv::Winch,
+            Self::Aarch64 => CallConv::SystemV,
+        }
+    }
+
     pub(crate) fn signature(self, params: impl IntoIterator<Item = Ty>, results: &[Ty]) -> Signature {
         let mut signature = Signature::new(self.script_convention());
         signature.params.extend(params.into_iter().map(|ty| AbiParam::new(machine_type(ty))));

@@ -75,7 +75,9 @@ pub fn has_heavy_fence() -> bool {
 
 /// Makes each thread of the process pass a full fence, by interrupting the cores that run one.
 pub fn heavy_fence() {
-    if !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
+    let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    // A fork may have copied the note of a registration that Linux had not yet made.
+    if !(fence() || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence()) {
         // A stop that is half done can be neither finished nor undone.
         eprintln!("membarrier is no longer allowed: {}", io::Error::last_os_error());
         std::process::abort();

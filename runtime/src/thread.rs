@@ -272,8 +272,8 @@ impl<L: Send> Attachment<L> {
     /// Runs `work` as a running thread, which operations wait for. Calls may nest. Meanwhile the thread is in a safe
     /// region for any other attachment that it was running in.
     ///
-    /// After many runs with no stop between, coming and going take no atomic instruction. The next stop pays for that
-    /// with one `membarrier`, where Linux allows it.
+    /// From every 1,024th run until the next stop, coming and going take no atomic instruction. That stop pays for it with
+    /// one `membarrier`.
     #[inline]
     pub fn run<R>(&self, work: impl FnOnce(&Thread<L>) -> R) -> R {
         let thread = &*self.thread.0;

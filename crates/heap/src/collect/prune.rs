@@ -44,7 +44,9 @@ pub(super) unsafe fn prune(
         }
     }
     let spent = budget - trace.budget?;
-    let mut dead = remembered.iter().filter(|object| !trace.live.contains(object)).peekable();
+    // Clearing a large array would cost far more than the scavenge's look at its dirty cards.
+    // SAFETY: the caller's contract.
+    let mut dead = remembered.iter().filter(|it| !trace.live.contains(it) && !unsafe { it.is_pinned() }).peekable();
     dead.peek()?;
     // SAFETY: nothing can reach these objects again, and null is a valid reference.
     dead.for_each(|&object| unsafe { shapes.of(object).for_each_slot(object, |slot| *slot = 0) });

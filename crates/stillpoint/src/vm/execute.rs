@@ -64,7 +64,7 @@ impl Cx<'_> {
         stillpoint_interp::run(self, base, start).inspect_err(|Thrown| {
             // An error that cannot be caught runs none of the script's own releases.
             while self.local().held_locks().len() > locks {
-                self.unlock();
+                self.abandon_lock();
             }
         })
     }

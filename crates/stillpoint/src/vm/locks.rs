@@ -111,10 +111,11 @@ impl Cx<'_> {
                     _ = self.sync_word(root).compare_exchange(seen, self.local_ref().data.bias, Acquire, Relaxed);
                 }
                 Sync::Unused(seen) => share(self.sync_word(root), seen, 0),
+                Sync::Shared(_) if try_take(self.sync_word(root), HELD) => break,
                 Sync::Shared(_) => {
                     if self.holds(self.get(root)) {
                         self.sync_word(root).fetch_or(SLOW, Relaxed);
-                    } else if !try_take(self.sync_word(root), HELD) {
+                    } else {
                         self.take_contended(root, HELD)?;
                     }
                     break;

@@ -143,12 +143,15 @@ impl Queues {
         }
     }
 
-    /// Takes an interrupted thread out of a queue. Another is woken, as this one may have been and will not act on it.
+    /// Takes an interrupted thread out of its queue, or out of the lock's if a notification has moved it there. Another
+    /// is woken from each, as this one may have been and will not act on it.
     pub unsafe fn withdraw(&self, object: ObjRef, awaited: Awaited, waker: &Arc<Waker>) {
         // SAFETY: the caller's contract.
         let mut queues = unsafe { self.of(object) };
-        queues.remove(awaited, |queued| Arc::ptr_eq(queued, waker));
-        queues.pop(awaited).inspect(|next| next.wake());
+        for awaited in [awaited, Awaited::Lock] {
+            queues.remove(awaited, |queued| Arc::ptr_eq(queued, waker));
+            queues.pop(awaited).inspect(|next| next.wake());
+        }
     }
 
     pub unsafe fn has(&self, object: ObjRef, awaited: Awaited, waker: &Arc<Waker>) -> bool {

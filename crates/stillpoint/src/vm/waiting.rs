@@ -17,6 +17,8 @@ use super::queues::{Awaited, Waker};
 /// Each pause is twice as long as the one before. Together they are about what a sleep and a wake-up cost.
 const FIRST_PAUSE: Duration = Duration::from_nanos(250);
 const LOOKS: u32 = 6;
+/// A channel's two: that it is not empty, and that it is not full.
+const CONDITIONS: u8 = 2;
 /// Each look at a lock takes the guarded data's cache line from the holder, so these start with a longer pause.
 const LOOKS_SKIPPED_FOR_A_LOCK: u32 = 2;
 
@@ -35,7 +37,15 @@ impl Cx<'_> {
     }
 
     /// Takes a shared lock that another thread holds, and leaves `held` in its low bits.
-    pub(super) fn take_contended(&mut self, object: Rooted, mut held: u32) -> Result<(), Thrown> {
+    pub(super) fn take_contended(&mut self, object: Rooted, held: u32) -> Result<(), Thrown> {
+        // Also while it spins, or a dump would take a channel on its lock stack to be held.
+        let outer = std::mem::replace(&mut self.local().waiting, Waiting::Object(object, Awaited::Lock));
+        let outcome = self.spin_and_sleep(object, held);
+        self.local().waiting = outer;
+        outcome
+    }
+
+    fn spin_and_sleep(&mut self, object: Rooted, mut held: u32) -> Result<(), Thrown> {
         loop {
             let mut looks = LOOKS_SKIPPED_FOR_A_LOCK;
             while self.pause(looks) {
@@ -84,6 +94,17 @@ impl Cx<'_> {
         }
     }
 
+    /// Releases the lock that was taken last, for an interrupted thread. That may have been given a notification that it
+    /// has not acted on, or have been about to give one, so everyone who waits for one looks again. No safepoint.
+    pub fn abandon_lock(&mut self) {
+        let object = *self.local().held_locks().last().expect("a lock is held");
+        self.scope(|cx| {
+            let object = cx.root_word(object);
+            (0..CONDITIONS).for_each(|condition| cx.notify(object, condition, true));
+        });
+        self.unlock();
+    }
+
     fn waker(&mut self) -> Arc<Waker> {
         let thread = self.thread;
         let new = || Arc::new(Waker::new(thread.handle()));
@@ -96,7 +117,7 @@ impl Cx<'_> {
         self.wait_until(Waiting::Object(object, awaited), None, || waker.is_woken.load(Acquire)).inspect_err(
             |Thrown| {
                 // SAFETY: it is rooted, and shared for good.
-                unsafe { self.vm.queues.withdraw(self.get(object), Awaited::Lock, waker) };
+                unsafe { self.vm.queues.withdraw(self.get(object), awaited, waker) };
                 // A wake-up may still be on its way to it.
                 self.local().waker = None;
             },

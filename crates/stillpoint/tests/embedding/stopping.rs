@@ -68,6 +68,32 @@ fn an_interrupt_ends_every_kind_of_wait_and_the_engine_goes_on() {
     }
 }
 
+/// A receiver with a deadline is first in the queue, and its deadline falls about when the channel is closed or sent to.
+#[test]
+fn an_interrupted_receiver_leaves_no_other_asleep() {
+    let script = "
+        fn make() -> Channel<int> { Channel::new(1) }
+        fn receive(channel: Channel<int>) { while let _ = channel.recv() {} }
+        fn finish(channel: Channel<int>) { channel.send(1); channel.send(2); channel.close(); }";
+    for tier in [Tier::Jit, Tier::Interp] {
+        let mut config = Config::trusted();
+        config.tier = tier;
+        let engine = &load(script, config);
+        let [receive, finish] = ["receive", "finish"].map(|name| engine.function::<fn(Handle)>(name).unwrap());
+        for round in 0..200 {
+            let channel = &engine.function::<fn() -> Handle>("make").unwrap().call(engine).unwrap();
+            let deadline = Instant::now() + Duration::from_millis(1);
+            thread::scope(|scope| {
+                scope.spawn(|| engine.with_deadline(deadline, || receive.call(engine, channel)));
+                let patient = scope.spawn(|| receive.call(engine, channel));
+                thread::sleep((deadline + Duration::from_micros(round % 50 * 2)).duration_since(Instant::now()));
+                finish.call(engine, channel).unwrap();
+                patient.join().unwrap().unwrap();
+            });
+        }
+    }
+}
+
 #[test]
 fn a_deadline_ends_its_own_call_and_no_other() {
     let (rig, has_started) = rig(Config::trusted());

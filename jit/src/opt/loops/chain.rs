@@ -38,11 +38,11 @@ pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u6
     added_time.inspect(|_| ssa::repair(function)).unwrap_or(0)
 }
 
-/// Whether each trip waits for a float or a link that the one before has produced. A poll fits in that wait.
+/// Whether each trip waits for a float, a link or an index that the one before has produced. A poll fits in that wait.
 fn waits_for_last_trip(function: &Function, nest: &Nest, defs: &Defs, id: LoopId) -> bool {
     let header = nest.header(id);
     let is_slow = |(&param, &next): (&Value, &Value)| match defs.op(defs.root(next)) {
-        Some(&Op::Load { object, .. }) => defs.root(object) == param,
+        Some(&(Op::Load { object: from, .. } | Op::Get { index: from, .. })) if defs.root(from) == param => true,
         _ => function.values[param] == Ty::Float,
     };
     function.blocks[header].params.iter().zip(edit::args_to(function, nest.latch(id), header)).any(is_slow)
