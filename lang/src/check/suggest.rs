@@ -52,6 +52,7 @@ pub fn value_habit(name: &str) -> Option<&'static str> {
     Some(match name {
         "null" | "NULL" | "None" | "none" | "undefined" | "nullptr" => "the absent value is `nil`",
         "True" | "False" => "write `true` or `false`",
+        "quit" => "write `exit(0)`",
         "Some" => "there is no `Some`: a value converts to an optional by itself",
         "Ok" | "Err" => "there is no `Result`: return the value, or `throw` an error",
         "this" => "a method's receiver is `self`",

@@ -6,6 +6,8 @@ use crate::diagnostics::Diagnostic;
 use crate::source::Span;
 use crate::typed::{ArithmeticOp, CompareOp};
 
+const NO_LET_ELSE: &str = "there is no `let … else`; write `let x = optional ?? { return; };`";
+
 pub fn unexpected(parser: &Parser<'_, '_>, wanted: &str) -> Diagnostic {
     let (span, text) = (parser.span(), parser.text_of(parser.token));
     let found = match parser.token.kind {
@@ -50,6 +52,7 @@ fn unknown_character(parser: &Parser<'_, '_>, span: Span, text: &str) -> Diagnos
         '\\' if parser.in_interpolation => Some("an interpolation cannot hold a string; put it in a variable first"),
         '~' => Some("`!` flips the bits of an `int`"),
         '−' | '–' | '—' => Some("this is a typographic dash; the minus sign is `-`"),
+        '\u{1b}' => Some("this starts a terminal's colour code; save the text without colours"),
         '$' => Some("names need no `$`; in a string, write \"{name}\""),
         _ => None,
     };
@@ -88,7 +91,9 @@ pub fn help(parser: &Parser<'_, '_>) -> Option<&'static str> {
         (".", Kind::Number, _) => "there are no tuples; use a struct",
         (_, Kind::Dot, _) if next == Kind::Number => "a float needs a digit before its point: `0.5`",
         (_, Kind::Compare(CompareOp::Eq), _) if parser.previous.kind == Kind::Name => "assign with a single `=`",
-        (_, _, "else") if before != "}" => "there is no `let … else`; write `let x = optional ?? { return; };`",
+        ("" | ";", _, "else") => "`else` comes straight after the `}` of its `if`; at a prompt, on the same line",
+        (_, _, "else") if before != "}" => NO_LET_ELSE,
+        ("Some", Kind::OpenParen, _) => NO_LET_ELSE,
         (_, _, "and") => "write `&&`",
         (_, _, "or") => "write `||`",
         ("not", ..) => "write `!`",
