@@ -1,12 +1,11 @@
 //! Runs one program in both tiers, in this process.
 
 use std::fmt;
-use std::sync::Arc;
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 use stillpoint::{
-    Config, CountedLoops, Engine, Error, MethodPolls, PlantedFault, Poll, PollStress, Sink, SourceFile, Stress, Tier,
+    Capture, Config, CountedLoops, Engine, Error, MethodPolls, PlantedFault, Poll, PollStress, Sink, SourceFile,
+    Stress, Tier,
 };
 
 /// A bug to put in the compiler, to show that it would be found.
@@ -87,15 +86,15 @@ impl Trial {
 
 /// All that the program prints, and the error that ends it.
 fn transcript(source: &str, config: &Config) -> Result<String, Error> {
-    let output = Arc::new(Mutex::new(Vec::new()));
+    let output = Capture::default();
     let mut config = config.clone();
-    config.stdout = Sink::Writer(output.clone());
+    config.stdout = Sink::new(output.clone());
     let ending = match Engine::new(SourceFile::new("generated.still", source), config)?.run_main() {
         Ok(()) => String::new(),
         Err(Error::Script(error)) => error.report(),
         Err(error) => return Err(error),
     };
-    Ok(String::from_utf8_lossy(&output.lock()).into_owned() + &ending)
+    Ok(output.take() + &ending)
 }
 
 impl fmt::Display for Trial {
