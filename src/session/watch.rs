@@ -100,8 +100,28 @@ impl Watcher {
     }
 }
 
-/// The engine keeps text without its byte-order mark and carriage returns.
+/// The engine keeps text without its byte-order mark, and with every line ended by LF.
 fn has_changed(loaded: &SourceFile) -> bool {
-    let saved = SourceFile::open(Path::new(&*loaded.name));
-    !saved.is_ok_and(|saved| saved.text.trim_start_matches('\u{feff}').lines().eq(loaded.text.lines()))
+    let as_kept = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    !SourceFile::open(Path::new(&*loaded.name)).is_ok_and(|saved| as_kept(&saved.text) == *loaded.text)
+}
+
+#[cfg(test)]
+mod tests {
+    use stillpoint::{Config, Engine};
+
+    use super::*;
+
+    #[test]
+    fn a_file_has_changed_only_once_it_is_edited_whatever_its_line_ends() {
+        for text in ["fn f() {\n}\n", "\u{feff}fn f() {\r\n}\r\n", "fn f() {\r}\r"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let engine = Engine::load(SourceFile::open(file.path()).unwrap(), Config::default()).unwrap();
+            let loaded = engine.sources().into_iter().find(|source| file.path() == &*source.name).unwrap();
+            assert!(!has_changed(&loaded), "{text:?}");
+            std::fs::write(&file, text.replace("f()", "g()")).unwrap();
+            assert!(has_changed(&loaded), "{text:?}");
+        }
+    }
 }
