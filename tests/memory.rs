@@ -138,3 +138,26 @@ fn a_limit_on_address_space_is_out_of_memory_too() {
     let output = shell.output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "true 100000\n".repeat(5), "{output:?}");
 }
+
+#[test]
+fn a_lock_that_another_thread_awaits_may_be_held_across_a_collection() {
+    let script = r#"struct Tally { count: int }
+    fn main() {
+        let tally = Tally { count: 0 };
+        let waiter = lock tally {
+            let waiter = spawn(|| lock tally { tally.count += 1; tally.count });
+            while !vm::dump_threads().contains("waiting for the lock") { sleep(1); }
+            eprintln("contended");
+            for i in 0..100_000 { tally.count += black_box([1; 100])[i % 100]; }
+            eprintln("letting go");
+            waiter
+        };
+        println(waiter.join());
+    }"#;
+    for tier in ["jit", "interp"] {
+        let ran = support::run_script(&["run", "--tier", tier, "--heap-max", "10m", "--log", "gc"], script);
+        let mut while_held =
+            ran.err.lines().skip_while(|&line| line != "contended").take_while(|&line| line != "letting go");
+        assert!(ran.out == "100001\n" && while_held.any(|line| line.contains("(allocation)")), "{ran:?}");
+    }
+}

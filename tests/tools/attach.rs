@@ -136,3 +136,30 @@ fn another_user_is_refused() {
     assert_mentions(&String::from_utf8_lossy(&refused.stderr), &["belongs to another user"]);
     assert_mentions(&live.attach(&["stats"]).out, &["no thread has been stopped"]);
 }
+
+/// The kernel notes each page that is touched, which counts a walk of the heap without timing it.
+#[test]
+fn a_thread_dump_finds_locks_without_touching_the_rest_of_the_heap() {
+    const HEAP_KIB: u64 = 6_000_000 * 24 / 1024;
+    let script = r#"struct Link { next: Link?, number: int }
+    fn main() {
+        var list = Link { next: nil, number: 0 };
+        for number in 1..6_000_000 { list = Link { next: list, number }; }
+        lock list {
+            spawn(|| lock list {});
+            eprintln("ready");
+            read_line();
+        }
+    }"#;
+    let scratch = Scratch::new();
+    let live = serve(&scratch, script);
+    live.attach_until("threads", "waiting for the lock");
+    let touched_kib = |question: &str, expected: &str| -> u64 {
+        std::fs::write(format!("/proc/{}/clear_refs", live.pid()), "1").unwrap();
+        assert_mentions(&live.attach(&[question]).out, &[expected]);
+        let usage = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", live.pid())).unwrap();
+        usage.split_whitespace().skip_while(|&word| word != "Referenced:").nth(1).unwrap().parse().unwrap()
+    };
+    let (dump, census) = (touched_kib("threads", "holds the lock of Link"), touched_kib("heap", "6000000"));
+    assert!(dump < HEAP_KIB / 2 && census > HEAP_KIB / 2, "a dump touched {dump} KiB, and a census {census} KiB");
+}
