@@ -4,6 +4,7 @@ use stillpoint::{Engine, Location, SourceFile};
 
 const MOST_CHARACTERS: usize = 80;
 
+#[derive(Default)]
 pub struct SourceLines(Vec<SourceFile>);
 
 impl SourceLines {
@@ -26,7 +27,12 @@ pub fn whole_line(at: &Location) -> Location {
     Location { column: 1, ..at.clone() }
 }
 
+/// A file without its folder, which all the files of a script share. The library's keep their `<prelude>/`.
+pub fn file_name(file: &str) -> &str {
+    file.rsplit_once('/').filter(|_| !file.starts_with('<')).map_or(file, |(_, name)| name)
+}
+
 /// `file:line`.
 pub fn line_name(at: &Location) -> String {
-    format!("{}:{}", at.file, at.line)
+    format!("{}:{}", file_name(&at.file), at.line)
 }

@@ -127,3 +127,11 @@ fn the_table_and_the_firefox_profile_have_the_same_samples() {
     let spinner = items(&profile["threads"]).find(|thread| thread["name"] == "spinner").unwrap();
     assert!(items(&spinner["stringArray"]).any(|name| name == "spin"), "{spinner}");
 }
+
+#[test]
+fn the_tables_name_a_file_without_its_folder() {
+    let scratch = Scratch::new();
+    let ran = crate::support::run(["profile", "--samples", "20", &scratch.write("a.still", "fn main() { loop {} }")]);
+    assert_mentions(&ran.err, &["  a.still\n", "  a.still:1  fn main"]);
+    assert!(!ran.err.contains('/'), "{}", ran.err);
+}

@@ -50,7 +50,7 @@ fn it_names_that_loop_also_if_the_stop_never_comes() {
     live.err.until(".still:");
     live.signal(libc::SIGINT);
     assert_eq!(live.wait(), Err(libc::SIGINT));
-    assert_mentions(&live.out.rest(), &["still waiting", "a.still:4  for i in 0..trips {"]);
+    assert_mentions(&live.out.rest(), &["still waiting", "  a.still:4  for i in 0..trips {"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use stillpoint::{Activity, Location, StackSample};
 
-use crate::source_lines::{SourceLines, line_name, whole_line};
+use crate::source_lines::{SourceLines, file_name, line_name, whole_line};
 use crate::text::{counted, inert, nanoseconds, table, time};
 
 /// The tables list this many. JSON and folded stacks have all.
@@ -101,7 +101,7 @@ impl Tally {
         let activities = ranked(&self.activities, |&count| count);
         let activities: Vec<_> = activities.map(|(name, &count)| format!("{} {name}", percent(count))).collect();
         let functions = self.ranked_functions().take(MOST_LISTED).map(|(callee, shares)| {
-            let file = callee.file.as_deref().unwrap_or_default();
+            let file = callee.file.as_deref().map(file_name).unwrap_or_default();
             [percent(shares.own), percent(shares.total), callee.name.to_string(), file.into()]
         });
         let lines = ranked(&self.lines, |&count| count).take(MOST_LISTED);

@@ -128,6 +128,9 @@ impl Summary {
     pub fn text(&self) -> String {
         let mut parts = vec![format!("{}\n", self.headline())];
         let buckets = self.time_to_safepoint.histogram(&[10, 20, 50]);
+        // A run of empty buckets is one row, or a single slow stop would fill the screen.
+        let runs = buckets.chunk_by(|a, b| a.1 == 0 && b.1 == 0);
+        let buckets: Vec<_> = runs.map(|run| (run[0].0.start..run[run.len() - 1].0.end, run[0].1)).collect();
         if let Some(fullest) = buckets.iter().map(|bucket| bucket.1).max() {
             let bar = |(range, count): &(Range<Duration>, usize)| {
                 [
@@ -179,6 +182,14 @@ mod tests {
     fn percentiles_are_nearest_ranks() {
         let times = Distribution::new((1..=200).rev().map(Duration::from_nanos));
         assert_eq!(PERCENTILES.map(|(_, rank)| times.at(rank).as_nanos()), [1, 100, 180, 198, 200, 200]);
+    }
+
+    #[test]
+    fn a_gap_in_the_printed_histogram_is_one_row() {
+        let sample = |time| Sample { start: std::time::Instant::now(), time_to_safepoint: time, stopped: time };
+        let samples = [1, 500_000].map(Duration::from_micros).map(sample).into();
+        let text = Summary::new(Recording { samples, ..Recording::default() }, &SourceLines::default()).unwrap().text();
+        assert!(text.contains("\n2.00 µs   500 ms      0\n"), "{text}");
     }
 
     #[test]
