@@ -32,7 +32,7 @@ pub enum Poll {
 /// What runs the script.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tier {
-    /// Native code. Only in a long script is a function interpreted until it is hot, so that the script starts at once.
+    /// Native code. In a long script, or one that repeats nothing, a function is interpreted until it is hot.
     #[default]
     Auto,
     /// Native code, for everything that the script can reach.

@@ -183,3 +183,13 @@ fn engines_never_pause_one_another() {
         assert_eq!(through_both.join().unwrap().unwrap(), 4);
     });
 }
+
+#[test]
+fn a_sibling_has_the_latest_script_and_outlives_the_original() {
+    let original = load("fn words() -> [str] { [\"old\"] }", Config::default());
+    original.reload(source("fn words() -> [str] { [\"new\"] }")).unwrap();
+    let (sibling, foreign) = (original.sibling().unwrap(), original.handle("text").unwrap());
+    drop(original);
+    assert!(matches!(foreign.get(&sibling), Err(Error::WrongEngine)));
+    assert_eq!(sibling.function::<fn() -> Vec<String>>("words").unwrap().call(&sibling).unwrap(), ["new"]);
+}
