@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
@@ -52,10 +53,21 @@ pub enum Command {
 
 pub fn parse() -> Command {
     let mut args: Vec<OsString> = std::env::args_os().collect();
-    if args.get(1).is_some_and(starts_a_run) {
+    let is_shorthand = args.get(1).is_some_and(starts_a_run);
+    if is_shorthand {
         args.insert(1, "run".into());
     }
-    Cli::parse_from(args).command
+    let command = Cli::parse_from(args).command;
+    if let Command::Run(run) = &command
+        && let file = run.script.file()
+        && is_shorthand
+        && file.to_str().is_some_and(Command::has_subcommand)
+        && !file.exists()
+    {
+        let message = format!("options go after the command: `stillpoint {} [OPTIONS] …`", file.display());
+        Cli::command().error(ErrorKind::InvalidSubcommand, message).exit();
+    }
+    command
 }
 
 /// Whether the first argument is a file or an option of `run`. A misspelt command is neither, and gets a suggestion.

@@ -26,7 +26,7 @@ fn main() -> ExitCode {
         Command::Ttsp(ttsp) => commands::ttsp::ttsp(&ttsp),
         Command::Profile(profile) => commands::profile::profile(&profile),
         Command::Attach(attach) => Ok(commands::attach::attach(&attach)),
-        Command::Test(test) => Ok(commands::test::test(&test)),
+        Command::Test(test) => commands::test::test(&test),
         Command::Repl(repl) => commands::repl::repl(&repl),
         Command::Completions { shell } => Ok(cli::print_completions(shell)),
     };

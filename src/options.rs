@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
+use serde_json::Value;
 use stillpoint::{Config, CountedLoops, Error, MethodPolls, Poll, SourceFile, Stress, Suspend, Tier};
 
 /// Below this the engine's own frames would not fit.
@@ -23,6 +24,16 @@ pub fn choice<T: Copy + Send + Sync + 'static>(
 pub enum Format {
     Text,
     Json,
+}
+
+impl Format {
+    /// Makes a report in this form alone. JSON is one line.
+    pub fn choose(self, text: impl FnOnce() -> String, json: impl FnOnce() -> Value) -> String {
+        match self {
+            Self::Text => text(),
+            Self::Json => format!("{}\n", json()),
+        }
+    }
 }
 
 #[derive(Args)]

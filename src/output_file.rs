@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use stillpoint::Error;
 
+use crate::report;
+
 /// Parses such an option. One whose value was forgotten would otherwise take the script's name, and empty the script.
 pub fn output_path(text: &str) -> Result<PathBuf, String> {
     if text.ends_with(".still") { Err("that is a script, and would be overwritten".into()) } else { Ok(text.into()) }
@@ -53,5 +55,5 @@ impl OutputFile {
 }
 
 fn cannot_write(path: &Path, cause: &io::Error) -> Error {
-    Error::System(format!("cannot write `{}`: {cause}", path.display()))
+    report::cannot(&format!("write `{}`", path.display()))(cause)
 }

@@ -1,10 +1,11 @@
 //! Results and errors as users see them, and the exit status that goes with each.
 
+use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
-use stillpoint::{Error, ScriptError};
+use stillpoint::Error;
 
 pub const UNCAUGHT: u8 = 1;
 pub const USAGE: u8 = 2;
@@ -21,19 +22,17 @@ pub fn note(text: &str) {
 pub fn result(text: &str) -> ExitCode {
     let mut stdout = anstream::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-            error(&Error::System(format!("cannot write the result: {cause}")))
-        }
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => error(&cannot("write the result")(cause)),
         _ => ExitCode::SUCCESS,
     }
 }
 
-pub fn message(text: &str) {
-    note(&format!("{ERROR}error{ERROR:#}: {text}\n"));
+fn headed(text: &str) -> String {
+    format!("{ERROR}error{ERROR:#}: {text}\n")
 }
 
-pub fn script_error(error: &ScriptError) {
-    note(&error.report().replacen("error", &format!("{ERROR}error{ERROR:#}"), 1));
+pub fn message(text: &str) {
+    note(&headed(text));
 }
 
 /// Reports the error, if there is one.
@@ -41,14 +40,27 @@ pub fn status(outcome: Result<(), Error>) -> ExitCode {
     outcome.map_or_else(|cause| error(&cause), |()| ExitCode::SUCCESS)
 }
 
-pub fn error(error: &Error) -> ExitCode {
+/// In whole lines, with terminal colours.
+pub fn explanation(error: &Error) -> String {
     match error {
-        Error::Exit(status) => return ExitCode::from(*status as u8),
-        Error::Compile(diagnostics) => note(&format!("{}\n", diagnostics.render(true).trim_end())),
-        Error::Script(error) => script_error(error),
-        Error::Stuck(dump) => message(&format!("{error}\n\n{}", dump.to_string().trim_end())),
-        _ => message(&error.to_string()),
+        Error::Compile(diagnostics) => format!("{}\n", diagnostics.render(true).trim_end()),
+        Error::Script(error) => error.report().replacen("error", &format!("{ERROR}error{ERROR:#}"), 1),
+        Error::Stuck(dump) => headed(&format!("{error}\n\n{}", dump.to_string().trim_end())),
+        Error::DeadlineExceeded => headed("timeout: it did not end in time"),
+        _ => headed(&error.to_string()),
     }
+}
+
+pub fn error(error: &Error) -> ExitCode {
+    if let Error::Exit(status) = error {
+        return ExitCode::from(*status as u8);
+    }
+    note(&explanation(error));
     let is_usage = matches!(error, Error::Read(_) | Error::Compile(_) | Error::Code(_) | Error::NoSuchFunction(_));
     ExitCode::from(if is_usage { USAGE } else { UNCAUGHT })
+}
+
+/// Words the system's refusal to do `what`.
+pub fn cannot<E: Display>(what: &str) -> impl Fn(E) -> Error {
+    move |cause| Error::System(format!("cannot {what}: {cause}"))
 }

@@ -23,10 +23,9 @@ pub struct Attach {
 }
 
 pub fn attach(attach: &Attach) -> ExitCode {
-    match (inquiry::ask(attach.pid, attach.question, attach.timeout), attach.format) {
-        (Ok(answer), Format::Text) => report::result(&answer.text),
-        (Ok(answer), Format::Json) => report::result(&format!("{}\n", answer.json)),
-        (Err(message), _) => {
+    match inquiry::ask(attach.pid, attach.question, attach.format, attach.timeout) {
+        Ok(answer) => report::result(&answer),
+        Err(message) => {
             report::message(&message);
             report::USAGE.into()
         }

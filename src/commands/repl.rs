@@ -1,6 +1,7 @@
 //! `stillpoint repl`.
 
 use std::io::{self, IsTerminal};
+use std::iter;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -11,8 +12,9 @@ use rustyline::{DefaultEditor, Editor};
 use stillpoint::Error;
 
 use crate::options::EngineOptions;
+use crate::os;
+use crate::report::{self, cannot};
 use crate::session::background;
-use crate::{os, report};
 
 #[derive(Args)]
 pub struct Repl {
@@ -21,11 +23,10 @@ pub struct Repl {
 }
 
 pub fn repl(options: &Repl) -> Result<ExitCode, Error> {
-    let system = |cause: &dyn std::fmt::Display| Error::System(format!("cannot read entries: {cause}"));
-    let mut input = Input::open().map_err(|cause| system(&cause))?;
+    let mut input = Input::open().map_err(cannot("read entries"))?;
     // From a pipe nobody is there to go on after Ctrl-C, so it ends the process as usual.
     let interrupts = input.is_terminal.then(|| os::Signals::divert(vec![libc::SIGINT])).transpose();
-    let interrupts = interrupts.map_err(|cause| system(&cause))?;
+    let interrupts = interrupts.map_err(cannot("listen for signals"))?;
     // Never dropped, so that the process ends without waiting for the script's threads.
     let repl: &stillpoint::Repl = Box::leak(Box::new(stillpoint::Repl::new(options.engine.config())?));
     if let Some(signals) = interrupts {
@@ -35,18 +36,21 @@ pub fn repl(options: &Repl) -> Result<ExitCode, Error> {
                 repl.interrupt();
             }
         };
-        background("signals", listen).map_err(|cause| system(&cause))?;
+        background("signals", listen).map_err(cannot("start a thread"))?;
         report::note(&format!("Still {}. Ctrl-C interrupts, and Ctrl-D leaves.\n", env!("CARGO_PKG_VERSION")));
     }
-    while let Some(entry) = input.entry().map_err(|cause| system(&cause))? {
-        match repl.enter(&entry) {
-            Ok(()) => {}
+    let mut first_failure = None;
+    while let Some(entry) = input.entry().map_err(cannot("read entries"))? {
+        let thrown = match repl.enter(&entry) {
             Err(error @ (Error::Exit(_) | Error::System(_))) => return Err(error),
-            Err(error) => _ = report::error(&error),
+            outcome => outcome.err(),
+        };
+        for error in thrown.into_iter().chain(repl.engine().take_unjoined_errors().into_iter().map(Error::Script)) {
+            first_failure.get_or_insert(report::error(&error));
         }
-        repl.engine().take_unjoined_errors().iter().for_each(report::script_error);
     }
-    Ok(ExitCode::SUCCESS)
+    // Someone at a terminal has seen each error and gone on, but a pipe's caller has only the status.
+    Ok(first_failure.filter(|_| !input.is_terminal).unwrap_or(ExitCode::SUCCESS))
 }
 
 struct Input {
@@ -68,24 +72,24 @@ impl Input {
 
     /// Reads lines until they make a whole entry. `None` at the end of the input.
     fn entry(&mut self) -> rustyline::Result<Option<String>> {
-        let mut entry = String::new();
-        while entry.is_empty() || stillpoint::Repl::is_unfinished(&entry) {
-            let prompt = match (self.is_terminal, entry.is_empty()) {
-                (false, _) => "",
-                (true, true) => "> ",
-                (true, false) => ". ",
-            };
-            match self.editor.readline(prompt) {
-                Ok(line) if entry.is_empty() && line.trim().is_empty() => {}
-                Ok(line) => entry += &(line + "\n"),
-                Err(ReadlineError::Interrupted) => entry.clear(),
+        loop {
+            let (mut prompts, mut end) = (iter::once("> ").chain(iter::repeat(". ")), None);
+            let entry = stillpoint::Repl::read_entry(iter::from_fn(|| {
+                let prompt = prompts.next().filter(|_| self.is_terminal).unwrap_or_default();
+                self.editor.readline(prompt).map_err(|cause| end = Some(cause)).ok()
+            }));
+            match end {
+                Some(ReadlineError::Interrupted) => {}
+                Some(ReadlineError::Eof) if entry.is_empty() => return Ok(None),
+                None if entry.trim().is_empty() => {}
                 // What is left unfinished gets its error.
-                Err(ReadlineError::Eof) => return Ok((!entry.is_empty()).then_some(entry)),
-                Err(cause) => return Err(cause),
+                None | Some(ReadlineError::Eof) => {
+                    self.editor.add_history_entry(entry.trim_end())?;
+                    _ = self.history_file.as_ref().map(|path| self.editor.append_history(path));
+                    return Ok(Some(entry));
+                }
+                Some(cause) => return Err(cause),
             }
         }
-        self.editor.add_history_entry(entry.trim_end())?;
-        _ = self.history_file.as_ref().map(|path| self.editor.append_history(path));
-        Ok(Some(entry))
     }
 }

@@ -10,7 +10,7 @@ use crate::session::{Script, ScriptArgs, Session, SessionOptions};
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
-    script: ScriptArgs,
+    pub script: ScriptArgs,
     #[command(flatten)]
     options: SessionOptions,
 }

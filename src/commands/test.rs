@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use anstyle::{AnsiColor, Style};
 use clap::Args;
 use parking_lot::Mutex;
-use stillpoint::{Config, Engine, Error, Sink, SourceFile};
+use stillpoint::{Engine, Error, Export, Sink};
 
 use crate::options::{EngineOptions, duration, read_script};
 use crate::report;
+use crate::text::counted;
 
 const PASSED: Style = AnsiColor::Green.on_default();
 const FAILED: Style = AnsiColor::Red.on_default().bold();
@@ -40,37 +41,37 @@ pub struct Test {
     engine: EngineOptions,
 }
 
-pub fn test(options: &Test) -> ExitCode {
-    let (start, config) = (Instant::now(), options.engine.config());
-    let found = options.files.iter().map(|path| {
-        let source = read_script(path)?;
-        let mut tests = Engine::load(source.clone(), config.clone())?.exports();
-        tests.retain(|export| export.name.starts_with("test_"));
-        Ok((source, tests))
-    });
+pub fn test(options: &Test) -> Result<ExitCode, Error> {
+    let (start, mut config, printed) = (Instant::now(), options.engine.config(), Tail::default());
+    if !options.no_capture {
+        (config.stdout, config.stderr) = (Sink::new(printed.clone()), Sink::new(printed.clone()));
+    }
+    let checked = |path: &PathBuf| read_script(path).and_then(|it| Engine::check(it.clone(), &config).map(|()| it));
     // Every file's errors are shown, and nothing runs if any has one.
-    let files: Vec<_> = found.map(|file: Result<_, Error>| file.map_err(|error| report::error(&error))).collect();
-    let files: Vec<_> = match files.into_iter().collect() {
-        Ok(files) => files,
-        Err(status) => return status,
+    let sources: Vec<_> = options.files.iter().map(|path| checked(path).map_err(|it| report::error(&it))).collect();
+    let sources: Vec<_> = match sources.into_iter().collect() {
+        Ok(sources) => sources,
+        Err(status) => return Ok(status),
     };
 
     let (mut passed, mut filtered, mut failures) = (0, 0, Vec::new());
-    for (source, all) in &files {
-        let tests: Vec<_> = all.iter().filter(|test| test.name.contains(&options.filter)).collect();
-        filtered += all.len() - tests.len();
-        let plural = if tests.len() == 1 { "" } else { "s" };
-        report::result(&format!("running {} test{plural} in {}\n", tests.len(), source.name));
+    for source in sources {
+        let file = source.name.clone();
+        let original = Engine::load(source, config.clone())?;
+        let all = original.exports().into_iter().filter(|export| export.name.starts_with("test_"));
+        let (tests, others): (Vec<_>, Vec<_>) = all.partition(|test| test.name.contains(&options.filter));
+        filtered += others.len();
+        report::result(&format!("running {} in {file}\n", counted(tests.len(), "test")));
         for test in tests {
             report::result(&format!("test {} ... ", test.name));
-            let outcome = match test.is_runnable {
-                true => run(source, &test.name, config.clone(), options),
-                false => Err(format!("error: a test is a `fn()`, but this is a `{}`\n", test.signature)),
-            };
-            report::result(&format!("{}\n", verdict(outcome.is_ok())));
-            match outcome {
-                Ok(()) => passed += 1,
-                Err(why) => failures.push(format!("---- {} ({}) ----\n{why}\n", test.name, source.name)),
+            let errors = run(&original, &test, options.timeout);
+            let output = printed.take();
+            report::result(&format!("{}\n", verdict(errors.is_empty())));
+            if errors.is_empty() {
+                passed += 1;
+            } else {
+                let why: String = errors.iter().map(report::explanation).collect();
+                failures.push(format!("---- {} ({file}) ----\n{output}{why}\n", test.name));
             }
         }
         report::result("\n");
@@ -78,34 +79,24 @@ pub fn test(options: &Test) -> ExitCode {
     let (failed, seconds) = (failures.len(), start.elapsed().as_secs_f64());
     let counts = format!("{passed} passed; {failed} failed; {filtered} filtered out; finished in {seconds:.2}s");
     let written = report::result(&format!("{}test result: {}. {counts}\n", failures.concat(), verdict(failed == 0)));
-    if failed == 0 { written } else { report::UNCAUGHT.into() }
+    Ok(if failed == 0 { written } else { report::UNCAUGHT.into() })
 }
 
 fn verdict(has_passed: bool) -> String {
     if has_passed { format!("{PASSED}ok{PASSED:#}") } else { format!("{FAILED}FAILED{FAILED:#}") }
 }
 
-/// Runs one test. If it fails, gives what it printed and why.
-fn run(source: &SourceFile, name: &str, mut config: Config, options: &Test) -> Result<(), String> {
-    let printed = Tail::default();
-    if !options.no_capture {
-        (config.stdout, config.stderr) = (Sink::new(printed.clone()), Sink::new(printed.clone()));
+/// Runs one test, and gives why it failed. Its threads have ended when this returns.
+fn run(original: &Engine, test: &Export, timeout: Option<Duration>) -> Vec<Error> {
+    if !test.is_runnable {
+        return vec![Error::Host(format!("a test is a `fn()`, but this is a `{}`", test.signature))];
     }
-    let engine = Engine::load(source.clone(), config).map_err(|error| describe(&error))?;
-    let outcome = engine.with_timeout(options.timeout.unwrap_or(Duration::MAX), || engine.run(name));
-    let unjoined = engine.take_unjoined_errors().into_iter().map(Error::Script);
-    let why: String = outcome.err().into_iter().chain(unjoined).map(|error| describe(&error)).collect();
-    drop(engine);
-    if why.is_empty() { Ok(()) } else { Err(printed.text() + &why) }
-}
-
-fn describe(error: &Error) -> String {
-    match error {
-        Error::Script(error) => error.report(),
-        Error::Stuck(dump) => format!("error: {error}\n\n{}\n", dump.to_string().trim_end()),
-        Error::DeadlineExceeded => "error: timeout: the test did not end in time\n".into(),
-        _ => format!("error: {error}\n"),
-    }
+    let engine = match original.sibling() {
+        Ok(engine) => engine,
+        Err(error) => return vec![error],
+    };
+    let outcome = engine.with_timeout(timeout.unwrap_or(Duration::MAX), || engine.run(&test.name));
+    outcome.err().into_iter().chain(engine.take_unjoined_errors().into_iter().map(Error::Script)).collect()
 }
 
 /// The end of what has been written, so that a test that prints for ever does not fill memory.
@@ -113,9 +104,9 @@ fn describe(error: &Error) -> String {
 struct Tail(Arc<Mutex<Vec<u8>>>);
 
 impl Tail {
-    /// In whole lines.
-    fn text(&self) -> String {
-        let bytes = self.0.lock();
+    /// What has been written since the last call, in whole lines.
+    fn take(&self) -> String {
+        let bytes = std::mem::take(&mut *self.0.lock());
         let skipped = bytes.len().saturating_sub(OUTPUT_KEPT);
         let text = String::from_utf8_lossy(&bytes[skipped..]);
         let start = if skipped > 0 { "[earlier output is left out]\n" } else { "" };

@@ -3,12 +3,13 @@
 //! Invariant: however the script ends, its output is written first, then the reason, and then the logs are closed. The
 //! engine is never dropped: the process ends when `main` does, without waiting for the script's other threads.
 
+mod answers;
 pub mod inquiry;
 mod service;
 mod watch;
 
 use std::ffi::{OsString, c_int};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, Instant};
@@ -19,13 +20,20 @@ use stillpoint::{Config, Engine, Error, SourceFile, ThreadDump};
 use crate::dumps::DumpOptions;
 use crate::logs::{LogOptions, Logs};
 use crate::options::{EngineOptions, Format, duration, read_script};
-use crate::{os, report};
+use crate::os;
+use crate::report::{self, cannot};
 
 #[derive(Args)]
 pub struct ScriptArgs {
     /// The script, or `-` for standard input, and then its own arguments
     #[arg(value_names = ["FILE", "ARG"], num_args = 1.., required = true, trailing_var_arg = true)]
     script: Vec<OsString>,
+}
+
+impl ScriptArgs {
+    pub fn file(&self) -> &Path {
+        self.script[0].as_ref()
+    }
 }
 
 #[derive(Args)]
@@ -57,11 +65,11 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn read(ScriptArgs { script }: &ScriptArgs) -> Result<Self, Error> {
-        let path = PathBuf::from(&script[0]);
+    pub fn read(words: &ScriptArgs) -> Result<Self, Error> {
+        let path = words.file().to_owned();
         Ok(Self {
             source: read_script(&path)?,
-            args: script[1..].iter().map(|arg| arg.to_string_lossy().into()).collect(),
+            args: words.script[1..].iter().map(|arg| arg.to_string_lossy().into()).collect(),
             path: Some(path).filter(|path| path != "-" && path.is_file()),
             load: Engine::new,
         })
@@ -160,8 +168,8 @@ impl Session {
         let engine = self.engine();
         let outcome = engine.run_main();
         let unjoined = if matches!(outcome, Err(Error::Exit(_))) { Vec::new() } else { engine.take_unjoined_errors() };
-        unjoined.iter().for_each(report::script_error);
-        let ended_well = Exit::Status(if unjoined.is_empty() { ExitCode::SUCCESS } else { report::UNCAUGHT.into() });
+        let statuses = unjoined.into_iter().map(|error| report::error(&error.into()));
+        let ended_well = Exit::Status(statuses.fold(ExitCode::SUCCESS, |_, status| status));
         let exit = match (outcome, self.ending.get()) {
             (Ok(()), _) | (Err(Error::Interrupted), Some(Ending::Enough)) => ended_well,
             (Err(Error::Interrupted), Some(Ending::Timeout(..))) => Exit::Status(report::TIMED_OUT.into()),
@@ -212,10 +220,6 @@ impl Session {
 
 fn no_file() -> Error {
     Error::System("the script did not come from a file, so there is no new version to read".into())
-}
-
-fn cannot(what: &str) -> impl FnOnce(std::io::Error) -> Error {
-    move |cause| Error::System(format!("cannot {what}: {cause}"))
 }
 
 /// Starts a thread that nobody joins.

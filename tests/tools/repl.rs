@@ -81,7 +81,7 @@ Channel::<int>::new(1).recv()
 [a, b, half(2), S { x: 7 }.x]
 println((",
     );
-    assert_eq!((ran.status, &*ran.out), (Some(0), "[1, 2, 4, 7]\n"));
+    assert_eq!((ran.status, &*ran.out), (Some(2), "[1, 2, 4, 7]\n"));
     assert_mentions(
         &ran.err,
         &[
@@ -97,6 +97,36 @@ println((",
             "found the end of the file",
         ],
     );
+}
+
+#[test]
+fn a_piped_session_has_the_status_of_its_first_error() {
+    for (input, status) in [("1 / black_box(0)\noops\n7", 1), ("oops\n1 / black_box(0)\n7", 2), ("7", 0)] {
+        let ran = session(&[], input);
+        assert_eq!((ran.status, &*ran.out), (Some(status), "7\n"), "{input}");
+    }
+}
+
+#[test]
+fn an_entry_goes_on_while_anything_is_open() {
+    let input = r#"["a (
+// b \"
+
+c", /* ] " /*
+*/ ]
+*/ "d"].
+len()
+
+1 + /* two
+*/
+2
+@inline
+fn f() -> int { 4 }
+try { f() }
+catch error { 0 }
+"#;
+    let ran = session(&[], input);
+    assert_eq!((ran.status, &*ran.out, &*ran.err), (Some(0), "2\n3\n4\n", ""));
 }
 
 #[test]
@@ -129,6 +159,10 @@ fn an_interrupt_ends_only_the_running_entry() {
     await_text("> ");
     keyboard.write_all(b"let c = Channel::<int>::new(1); let t = spawn(|| c.recv()! * 3); 100 + 11\r").unwrap();
     await_text("111");
+    await_text("> ");
+    keyboard.write_all(b"[oops,\r").unwrap();
+    await_text(". ");
+    keyboard.write_all(b"\x03").unwrap();
     await_text("> ");
     keyboard.write_all(b"println(200 + 22); loop {}\r").unwrap();
     await_text("222");

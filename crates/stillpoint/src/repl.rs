@@ -39,9 +39,16 @@ impl Repl {
         Ok(Self { engine, history: Mutex::default(), running: Mutex::default() })
     }
 
-    /// Whether `text` stops in the middle of something, so that a prompt should ask for another line.
-    pub fn is_unfinished(text: &str) -> bool {
-        stillpoint_lang::is_unfinished(text)
+    /// Takes `lines`, which have no line ends, until they make a whole entry or run out. Gives them as one text.
+    ///
+    /// ```
+    /// let mut lines = ["1 +", "2", "3"].into_iter().map(String::from);
+    /// assert_eq!(stillpoint::Repl::read_entry(&mut lines), "1 +\n2\n");
+    /// ```
+    pub fn read_entry(lines: impl IntoIterator<Item = String>) -> String {
+        let mut entry = String::new();
+        stillpoint_lang::is_unfinished(lines.into_iter().map(|line| line + "\n").inspect(|line| entry += line));
+        entry
     }
 
     /// Runs items and statements, and prints the value of a final expression unless it is `()`.

@@ -316,26 +316,45 @@ impl Lexer<'_> {
     }
 }
 
-/// Whether `text` ends inside a bracket, string or comment, or where more must follow.
-pub fn is_unfinished(text: &str) -> bool {
+/// Takes `lines`, each with its line end, until they make a whole entry, and says whether they ran out first. An entry goes
+/// on inside a bracket, string or comment, and where more must follow.
+pub fn is_unfinished(lines: impl IntoIterator<Item = String>) -> bool {
     use Kind::*;
-    let mut lexer = Lexer { text, at: 0 };
     let (mut depth, mut tries, mut last) = (0, 0, [End; 2]);
-    loop {
-        let kind = lexer.next().kind;
-        match kind {
-            End => break,
-            OpenParen | OpenBracket | OpenBrace => depth += 1,
-            CloseParen | CloseBracket | CloseBrace if depth == 0 => return false,
-            CloseParen | CloseBracket | CloseBrace => depth -= 1,
-            Try | Catch if depth == 0 => tries += if kind == Try { 1 } else { -1 },
-            _ => {}
+    // Only a string or a comment that is still open is scanned again, and only with a line that could close it.
+    let mut open = String::new();
+    'lines: for line in lines {
+        let closer = if open.starts_with('"') { "\"" } else { "*/" };
+        let stays_open = !open.is_empty() && !line.contains(closer);
+        open += &line;
+        if stays_open {
+            continue;
         }
-        last = [last[1], kind];
+        let mut lexer = Lexer { text: &open, at: 0 };
+        loop {
+            let Token { kind, start, .. } = lexer.next();
+            match kind {
+                End => break,
+                UnclosedString | UnclosedComment => {
+                    open.drain(..start as usize);
+                    continue 'lines;
+                }
+                OpenParen | OpenBracket | OpenBrace => depth += 1,
+                CloseParen | CloseBracket | CloseBrace if depth == 0 => return false,
+                CloseParen | CloseBracket | CloseBrace => depth -= 1,
+                Try | Catch if depth == 0 => tries += if kind == Try { 1 } else { -1 },
+                _ => {}
+            }
+            last = [last[1], kind];
+        }
+        open.clear();
+        let operator =
+            matches!(last[1], Arithmetic(_) | Compound(_) | Compare(_) | Assign | AndAnd | OrOr | Coalesce | Dot);
+        if !(depth > 0 || tries > 0 || operator || matches!(last, [At, Name] | [_, Else])) {
+            return false;
+        }
     }
-    let operator =
-        matches!(last[1], Arithmetic(_) | Compound(_) | Compare(_) | Assign | AndAnd | OrOr | Coalesce | Dot);
-    depth > 0 || tries > 0 || operator || matches!(last, [At, Name] | [_, Else | UnclosedString | UnclosedComment])
+    true
 }
 
 /// Where a string would end on this line, if the quote before `rest` opened a literal inside `braces` open braces.
