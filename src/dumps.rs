@@ -1,30 +1,32 @@
 //! The `--dump-*` options.
 
 use std::fmt::Write;
+use std::time::Duration;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 use stillpoint::{ListedFunction, Listing, kind_name, reason_name};
 
 use crate::options::Format;
+use crate::text::{nanoseconds, time};
 
 #[derive(Args)]
-#[command(next_help_heading = "Dumps")]
+#[command(next_help_heading = "Dumps", group = ArgGroup::new("dump").multiple(true))]
 pub struct DumpOptions {
     /// Show the machine code between its source lines, with each poll and stack map
-    #[arg(long)]
+    #[arg(long, group = "dump")]
     dump_asm: bool,
     /// Show the Cranelift IR, before and after the poll pass
-    #[arg(long)]
+    #[arg(long, group = "dump")]
     dump_clif: bool,
     /// Show the optimised MIR
-    #[arg(long)]
+    #[arg(long, group = "dump")]
     dump_mir: bool,
     /// Show where each function polls, and why it does not elsewhere
-    #[arg(long)]
+    #[arg(long, group = "dump")]
     dump_polls: bool,
     /// Dump only this function; may be repeated [default: the script's own functions]
-    #[arg(long = "fn", value_name = "NAME")]
+    #[arg(long = "fn", value_name = "NAME", requires = "dump")]
     pub functions: Vec<String>,
 }
 
@@ -69,7 +71,9 @@ fn poll_table(function: ListedFunction) -> String {
     for (line, kind, decision) in rows {
         _ = writeln!(table, "{line:>8}  {:<10}  {decision}", kind_name(kind));
     }
-    let gap = function.longest_gap().map_or("unbounded".into(), |gap| format!("about {} ns", gap.as_nanos()));
+    let gap = function
+        .longest_gap()
+        .map_or("unbounded".into(), |gap| format!("about {}", time(gap.max(Duration::from_nanos(1)))));
     table + &format!("  longest path without a poll: {gap}\n")
 }
 
@@ -86,6 +90,6 @@ fn poll_json(function: ListedFunction) -> Value {
         "name": **function.name(),
         "polls": placed.collect::<Value>(),
         "omitted": omitted.collect::<Value>(),
-        "longest_gap_ns": function.longest_gap().map(|gap| gap.as_nanos() as u64),
+        "longest_gap_ns": function.longest_gap().map(nanoseconds),
     })
 }

@@ -30,7 +30,9 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// Text from a script, made unable to start a line or to steer a terminal.
 pub fn inert(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|c| if c.is_control() { shown.extend(c.escape_debug()) } else { shown.push(c) });
+    shown
 }
 
 /// Lays rows out under their headings. A column whose heading starts with `>` is aligned to the right.

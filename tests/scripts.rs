@@ -192,3 +192,18 @@ fn a_function_that_is_too_large_to_compile_stays_interpreted() {
     let script = format!("fn main() {{ let held = [0]; println(lock held {{ try {{ {body} }} catch e {{ -1 }} }}); }}");
     assert_eq!(run_script(&["run", "--opt", "0"], &script).out, "40500500\n");
 }
+
+#[test]
+fn an_option_that_would_do_nothing_says_what_it_needs() {
+    for (args, needed) in [(["compile", "--fn", "main"], "--dump-asm"), (["run", "--log-file", "/dev/null"], "--log <")]
+    {
+        let ran = run_script(&args, "fn main() {}");
+        assert!(ran.status == Some(2) && ran.err.contains(needed), "{ran:?}");
+    }
+}
+
+#[test]
+fn an_option_before_the_command_is_not_blamed_on_a_file() {
+    let ran = run(["--timeout", "1m", "eval", "1"]);
+    assert!(ran.status == Some(2) && ran.err.contains("`stillpoint eval [OPTIONS]"), "{ran:?}");
+}

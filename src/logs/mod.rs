@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 use parking_lot::Mutex;
 use serde_json::json;
 use stillpoint::{Config, Engine, Error, Event, Observer};
@@ -20,7 +20,6 @@ use crate::output_file::{OutputFile, output_path};
 use crate::report;
 use crate::statistics::{operations_json, operations_table};
 use crate::text::{inert, nanoseconds};
-use record::Record;
 pub use record::place_json;
 use timeline::Timeline;
 
@@ -43,13 +42,13 @@ enum Topic {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Logs")]
+#[command(next_help_heading = "Logs", group = ArgGroup::new("logged").multiple(true))]
 pub struct LogOptions {
     /// Write a line for each event of these topics
-    #[arg(long, value_name = "TOPIC,…", value_delimiter = ',')]
+    #[arg(long, value_name = "TOPIC,…", value_delimiter = ',', group = "logged")]
     log: Vec<Topic>,
     /// Write the log here [default: standard error]
-    #[arg(long, value_name = "PATH", value_parser = output_path)]
+    #[arg(long, value_name = "PATH", value_parser = output_path, requires = "logged")]
     log_file: Option<PathBuf>,
     /// The form of the log and of --safepoint-stats
     #[arg(long, value_name = "FORMAT", default_value = "text")]
@@ -58,7 +57,7 @@ pub struct LogOptions {
     #[arg(long)]
     safepoint_stats: bool,
     /// Log the threads that keep a stop waiting this long, and where they are
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration, group = "logged")]
     safepoint_timeout: Option<Duration>,
     /// Write a timeline of stops and collections, which Perfetto opens
     #[arg(long, value_name = "FILE", value_parser = output_path)]
@@ -116,26 +115,34 @@ impl Logs {
         let closed = [log, timeline.map(Timeline::end), perf_map].map(|file| file.map_or(Ok(()), OutputFile::close));
         if let Some(engine) = engine.filter(|_| self.prints_statistics) {
             let operations = engine.statistics().operations;
-            report::note(&match self.format {
-                Format::Text => operations_table(&operations),
-                Format::Json => {
-                    format!("{}\n", json!({ "event": "stats", "operations": operations_json(&operations) }))
-                }
-            });
+            let json = || json!({ "event": "stats", "operations": operations_json(&operations) });
+            report::note(&self.format.choose(|| operations_table(&operations), json));
         }
         closed.into_iter().collect()
     }
 
-    fn line(&self, record: &Record) -> Option<String> {
-        let is_wanted = match record.topic {
-            Some(topic) => self.topics.contains(&topic) || self.topics.contains(&Topic::All),
-            None => self.logs_late_threads,
+    fn is_logged(&self, event: &Event) -> bool {
+        let topic = match event {
+            Event::Late { .. } => return self.logs_late_threads,
+            Event::Stop(stop) if stop.target.is_some() => Topic::Handshake,
+            Event::Stop(_) => Topic::Safepoint,
+            Event::Collection(_) => Topic::Gc,
+            Event::Compiled { .. } | Event::CodeFlushed { .. } | Event::Reloaded { .. } => Topic::Jit,
+            Event::Deoptimized { .. } => Topic::Deopt,
+            Event::BiasRevoked { .. } => Topic::Lock,
+            _ => return false,
         };
+        self.topics.contains(&topic) || self.topics.contains(&Topic::All)
+    }
+
+    fn line(&self, event: &Event) -> Option<String> {
         let time = self.start.elapsed();
-        is_wanted.then(|| match self.format {
-            Format::Text => format!("[{:.6}s] {}\n", time.as_secs_f64(), inert(&record.text)),
+        Some(match self.format {
+            Format::Text => {
+                format!("[{}.{:06}s] {}\n", time.as_secs(), time.subsec_micros(), inert(&record::text(event)?))
+            }
             Format::Json => {
-                let mut json = record.json.clone();
+                let mut json = record::json(event)?;
                 json["time_ns"] = nanoseconds(time).into();
                 format!("{json}\n")
             }
@@ -145,16 +152,19 @@ impl Logs {
 
 impl Observer for Logs {
     fn observe(&self, event: &Event) {
-        let Some(record) = Record::of(event) else { return };
         let Some(files) = &mut *self.files.lock() else { return };
-        if let Some(line) = self.line(&record) {
+        if self.is_logged(event)
+            && let Some(line) = self.line(event)
+        {
             match &mut files.log {
                 Some(file) => file.append(&line),
                 None => report::note(&line),
             }
         }
-        if let Some(timeline) = &mut files.timeline {
-            timeline.add(event, record.json);
+        if let Some(timeline) = &mut files.timeline
+            && let Some(details) = record::json(event)
+        {
+            timeline.add(event, details);
         }
         if let (Some(file), Event::Compiled { function, address, bytes, .. }) = (&mut files.perf_map, event) {
             file.append(&format!("{address:x} {bytes:x} {function}\n"));

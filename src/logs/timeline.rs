@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use stillpoint::{Error, Event};
 
+use super::record::cleanup_time;
 use crate::output_file::OutputFile;
 
 /// Operations take turns, so the slices of one track never overlap.
@@ -55,7 +56,7 @@ impl Timeline {
             Event::Stop(stop) => {
                 let track = if stop.target.is_some() { Track::Handshakes } else { Track::Safepoints };
                 let arrived = stop.start + stop.time_to_safepoint;
-                let cleanup: Duration = stop.cleanup.iter().map(|(_, time)| *time).sum();
+                let cleanup = cleanup_time(stop);
                 OPERATION_END.set(Some(arrived + stop.operation_time + cleanup));
                 self.append(&[
                     self.slice(track, stop.operation, stop.start, stop.stopped, details),

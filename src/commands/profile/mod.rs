@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use stillpoint::{Error, StackSample};
 
-use crate::options::{Format, duration};
+use crate::options::duration;
 use crate::output_file::{OutputFile, output_path};
 use crate::report;
 use crate::session::{Script, ScriptArgs, Session, SessionOptions};
@@ -63,12 +63,10 @@ pub fn profile(profile: &Profile) -> Result<ExitCode, Error> {
         let sampler = std::thread::Builder::new().name("profiler".into());
         sampler.spawn_scoped(scope, || take_samples(session, profile, keep)).map(|_| session.run())
     });
-    let exit = exit.map_err(|cause| Error::System(format!("cannot start a thread: {cause}")))?;
+    let exit = exit.map_err(report::cannot("start a thread"))?;
 
-    report::note(&match profile.options.format {
-        Format::Text => tally.text(profile.interval, &SourceLines::of(session.engine())),
-        Format::Json => format!("{}\n", tally.json(profile.interval)),
-    });
+    let text = || tally.text(profile.interval, &SourceLines::of(session.engine()));
+    report::note(&profile.options.format.choose(text, || tally.json(profile.interval)));
     let folded = folded_file.map_or(Ok(()), |file| file.fill(|out| tally.write_folded(out)));
     let firefox = firefox.map_or(Ok(()), |(file, firefox)| file.fill(|out| firefox.write(out)));
     Ok(exit.take(report::status(folded.and(firefox))))

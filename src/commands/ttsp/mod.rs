@@ -56,7 +56,7 @@ pub fn ttsp(ttsp: &Ttsp) -> Result<ExitCode, Error> {
     let (wanted, interval, shared) = (ttsp.samples as usize, ttsp.interval, recorder.clone());
     // Not joined: its last stop may never come.
     background("ttsp", move || request_stops(session, &shared, wanted, interval))
-        .map_err(|cause| Error::System(format!("cannot start a thread: {cause}")))?;
+        .map_err(report::cannot("start a thread"))?;
     let exit = session.run();
     let recording = recorder.lock().finish();
     show_progress("");
@@ -65,17 +65,14 @@ pub fn ttsp(ttsp: &Ttsp) -> Result<ExitCode, Error> {
         report::message("the script ended before the first stop; give it more work, or shorten --interval");
         return Ok(exit.take(report::UNCAUGHT.into()));
     };
-    let printed = report::result(&match format {
-        Format::Text => summary.text(),
-        Format::Json => format!("{}\n", summary.json()),
-    });
+    let printed = report::result(&format.choose(|| summary.text(), || summary.json()));
     let written = page.map_or(Ok(()), |file| file.fill(|out| out.write_all(page::render(&name, &summary).as_bytes())));
     Ok(exit.take(written.map_or_else(|error| report::error(&error), |()| printed)))
 }
 
 fn configure(config: &mut Config, format: Format, recorder: Arc<Mutex<Recorder>>) {
     if format == Format::Json {
-        config.stdout = Sink::Writer(Arc::new(Mutex::new(io::stderr())));
+        config.stdout = Sink::new(io::stderr());
     }
     if config.counted_loops == CountedLoops::Omit || config.poll == Poll::None {
         config.late_after.get_or_insert(STALL);
