@@ -15,7 +15,7 @@ impl SourceLines {
     /// Trimmed and cut short. It is empty if a reload has taken the line away.
     pub fn text(&self, at: &Location) -> String {
         let file = self.0.iter().find(|file| file.name == at.file);
-        let line = file.and_then(|file| file.text.lines().nth((at.line as usize).checked_sub(1)?));
+        let line = file.and_then(|file| file.line(at.line));
         let mut characters = line.unwrap_or_default().trim().chars().map(|c| if c == '\t' { ' ' } else { c });
         let shown: String = characters.by_ref().take(MOST_CHARACTERS).collect();
         if characters.next().is_some() { shown + "…" } else { shown }

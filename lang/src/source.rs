@@ -9,8 +9,6 @@ use std::sync::{Arc, OnceLock};
 
 use index_vec::{IndexVec, define_index_type};
 
-pub use crate::mir::SourceFile;
-
 /// The largest source file, in bytes. It bounds the memory that checking takes, and keeps offsets within 32 bits.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 
@@ -64,7 +62,15 @@ pub struct Source {
     pub kind: SourceKind,
     /// What qualifies the file's items, as in `shapes::area`. Empty for the root, the host and the prelude proper.
     pub module: Arc<str>,
-    lines: OnceLock<LineIndex>,
+}
+
+/// A file's name and text. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    /// The path as the user wrote it.
+    pub name: Arc<str>,
+    pub(crate) text: Arc<str>,
+    lines: Arc<OnceLock<LineIndex>>,
 }
 
 /// Gives columns by binary search. Counting characters instead would be quadratic in a file of one huge line.
@@ -91,12 +97,8 @@ impl LineIndex {
 pub struct Sources(IndexVec<SourceId, Arc<Source>>);
 
 impl Sources {
-    pub(crate) fn add(&mut self, mut file: SourceFile, kind: SourceKind, module: &str) -> SourceId {
-        let text = file.text.strip_prefix('\u{feff}').unwrap_or(&file.text);
-        if text.len() != file.text.len() || memchr::memchr(b'\r', text.as_bytes()).is_some() {
-            file.text = text.replace("\r\n", "\n").replace('\r', "\n").into();
-        }
-        self.0.push(Arc::new(Source { file, kind, module: module.into(), lines: OnceLock::new() }))
+    pub(crate) fn add(&mut self, file: SourceFile, kind: SourceKind, module: &str) -> SourceId {
+        self.0.push(Arc::new(Source { file, kind, module: module.into() }))
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (SourceId, &Source)> {
@@ -110,8 +112,7 @@ impl Sources {
 
     /// Where `span` starts. Both count from 1, and columns are characters.
     pub fn line_column(&self, span: Span) -> (u32, u32) {
-        let source = &self[span.file];
-        let index = source.lines.get_or_init(|| LineIndex::new(&source.file.text));
+        let index = self[span.file].file.line_index();
         let line = index.starts.partition_point(|&start| start <= span.start);
         let characters_before = |offset: u32| offset - index.continuations.partition_point(|&at| at < offset) as u32;
         (line as u32, characters_before(span.start) - characters_before(index.starts[line - 1]) + 1)
@@ -141,7 +142,27 @@ pub enum ReadError {
 
 impl SourceFile {
     pub fn new(name: impl Into<Arc<str>>, text: impl Into<Arc<str>>) -> Self {
-        Self { name: name.into(), text: text.into() }
+        let mut text: Arc<str> = text.into();
+        let unmarked = text.strip_prefix('\u{feff}').unwrap_or(&text);
+        if unmarked.len() != text.len() || memchr::memchr(b'\r', unmarked.as_bytes()).is_some() {
+            text = unmarked.replace("\r\n", "\n").replace('\r', "\n").into();
+        }
+        Self { name: name.into(), text, lines: Arc::default() }
+    }
+
+    /// Without a byte-order mark, and with each line ended by LF.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The line with this number, which counts from 1.
+    pub fn line(&self, number: u32) -> Option<&str> {
+        let start = *self.line_index().starts.get((number as usize).checked_sub(1)?)?;
+        self.text[start as usize..].lines().next()
+    }
+
+    fn line_index(&self) -> &LineIndex {
+        self.lines.get_or_init(|| LineIndex::new(&self.text))
     }
 
     /// Reads the file at `path`.

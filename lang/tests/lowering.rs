@@ -59,7 +59,7 @@ fn every_test_program_lowers_to_valid_mir() {
     for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs").read_dir().unwrap() {
         let path = entry.unwrap().path();
         let Ok(file) = SourceFile::open(&path) else { continue };
-        if file.text.contains("fn main()") && !file.text.contains("// status: 2") {
+        if file.text().contains("fn main()") && !file.text().contains("// status: 2") {
             load_file(&mut Linker::new(), file, Roots::All).unwrap();
             lowered += 1;
         }

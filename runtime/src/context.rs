@@ -21,6 +21,7 @@ pub mod offsets {
 
     /// The word that a poll loads, and then loads through or branches on.
     pub const POLL_WORD: usize = offset_of!(Context, member.poll_word);
+    const _: () = assert!(POLL_WORD == stillpoint_stackmaps::POLL_WORD as usize, "the poll pass reads it there");
     /// A function whose stack pointer is below this word, as unsigned numbers, must call its stack check.
     pub const STACK_LIMIT: usize = offset_of!(Context, member.stack_limit);
     /// The front end's own data for the thread.

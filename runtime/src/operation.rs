@@ -100,12 +100,6 @@ impl<'a, L> Stopped<'a, L> {
         unsafe { &mut *self.thread.0.local() }
     }
 
-    /// The same, for the rest of the borrow of the world.
-    pub fn into_local(self) -> &'a mut L {
-        // SAFETY: as for `local`.
-        unsafe { &mut *self.thread.0.local() }
-    }
-
     /// Its compiled frames, innermost first.
     pub fn frames(&self) -> Frames<'a> {
         // SAFETY: compiled code reaches a safepoint only through a stub, and the thread stays at this one for `'a`.

@@ -100,10 +100,8 @@ impl Watcher {
     }
 }
 
-/// The engine keeps text without its byte-order mark, and with every line ended by LF.
 fn has_changed(loaded: &SourceFile) -> bool {
-    let as_kept = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    !SourceFile::open(Path::new(&*loaded.name)).is_ok_and(|saved| as_kept(&saved.text) == *loaded.text)
+    !SourceFile::open(Path::new(&*loaded.name)).is_ok_and(|saved| saved.text() == loaded.text())
 }
 
 #[cfg(test)]

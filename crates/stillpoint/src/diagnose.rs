@@ -1,12 +1,10 @@
-//! What tools ask of an engine: its figures and sources, a fresh copy, a profile, and a look at threads that may never stop.
+//! What tools ask of an engine: its figures and sources, a profile, and a look at threads that may never stop.
 
-use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 pub use stillpoint_runtime::{OperationTotals, Spent};
 
-use crate::vm::Vm;
-use crate::{Engine, Error, Profiler, SourceFile, ThreadDump};
+use crate::{Engine, Profiler, SourceFile, ThreadDump};
 
 /// An engine's figures so far.
 #[derive(Clone, Debug)]
@@ -27,15 +25,6 @@ pub struct Statistics {
 }
 
 impl Engine {
-    /// A new engine with this one's settings and its script as last loaded, which is not checked again. The two share
-    /// no object, thread or code.
-    pub fn sibling(&self) -> Result<Self, Error> {
-        self.vm.check_caller()?;
-        stillpoint_runtime::safe_region(|| {
-            Ok(Self { vm: ManuallyDrop::new(Vm::new(self.vm.config.clone(), self.vm.latest().script.clone())?) })
-        })
-    }
-
     /// Stops no thread.
     pub fn statistics(&self) -> Statistics {
         let vm = self.vm();

@@ -54,6 +54,14 @@ impl Engine {
         })
     }
 
+    /// A new engine with this one's settings and its script as last loaded, which is not checked again. The two share
+    /// no object, thread or code.
+    pub fn sibling(&self) -> Result<Self, Error> {
+        self.vm.check_caller()?;
+        let script = self.vm.latest().script.clone();
+        safe_region(|| Ok(Self { vm: ManuallyDrop::new(Vm::new(self.vm.config.clone(), script)?) }))
+    }
+
     /// Reports every error in a file and its imports, and runs nothing. The file needs no `main`.
     pub fn check(source: SourceFile, config: &Config) -> Result<(), Error> {
         safe_region(|| Script::new(source, Entry::Library, Roots::All, config).map(drop))

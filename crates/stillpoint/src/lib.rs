@@ -32,5 +32,5 @@ pub use vm::profile::{Activity, Profiler, SampledFrame, StackSample};
 pub use {stillpoint_jit::PlantedFault, vm::poll_stress::PollStress};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/embedding.md")]
+#[doc = include_str!("../guide.md")]
 struct Guide;

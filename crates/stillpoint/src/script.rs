@@ -1,5 +1,7 @@
 //! A script that has been checked and lowered, and is not yet tied to a heap.
 
+use std::sync::Arc;
+
 use stillpoint_lang::mir::Program;
 use stillpoint_lang::{
     Checked, Diagnostics, Entry, FileLoader, History, Linker, Loaded, Loader, NoImports, Options, Roots, SourceFile,
@@ -9,8 +11,8 @@ use crate::{Config, Error, Host};
 
 #[derive(Clone)]
 pub struct Script {
-    linker: Linker,
-    pub loaded: Loaded,
+    linker: Arc<Linker>,
+    pub loaded: Arc<Loaded>,
     pub host: Host,
     entry: Entry,
     roots: Roots,
@@ -21,23 +23,25 @@ impl Script {
         let mut linker = Linker::new();
         let loaded = linker.load(&check(source, entry, config)?, roots)?;
         config.host.check(&loaded)?;
-        Ok(Self { linker, loaded, host: config.host.clone(), entry, roots })
+        Ok(Self { linker: linker.into(), loaded: loaded.into(), host: config.host.clone(), entry, roots })
     }
 
     /// A later version, in which everything keeps its id.
     pub fn reloaded(&self, source: SourceFile, config: &Config) -> Result<Self, Error> {
-        let mut next = self.clone();
-        next.loaded = next.linker.load(&check(source, self.entry, config)?, self.roots)?;
-        Ok(next)
+        self.followed_by(&check(source, self.entry, config)?, self.roots)
     }
 
     /// A later version, whose `main` is one more entry after `history`, and the history with that entry.
     pub fn after_entry(&self, history: &History, entry: SourceFile, config: &Config) -> Result<(Self, History), Error> {
         let check = |loader: &mut dyn Loader, options: Options| history.check(entry, loader, options);
         let (checked, history) = with_options(Entry::Expression, config, check)?;
-        let mut next = self.clone();
-        next.loaded = next.linker.load(&checked, Roots::Main)?;
-        Ok((next, history))
+        Ok((self.followed_by(&checked, Roots::Main)?, history))
+    }
+
+    fn followed_by(&self, checked: &Checked, roots: Roots) -> Result<Self, Error> {
+        let mut linker = Linker::clone(&self.linker);
+        let loaded = linker.load(checked, roots)?.into();
+        Ok(Self { linker: linker.into(), loaded, ..self.clone() })
     }
 
     #[inline]

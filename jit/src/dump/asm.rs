@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 use rustc_hash::FxHashMap;
-use stillpoint_lang::mir::{FileId, FuncId, Pos, Program};
+use stillpoint_lang::mir::{FuncId, Pos, Program};
 use stillpoint_stackmaps::{CodeOffset, FunctionMap, Reason};
 
 use super::disassemble::{Line, disassemble};
@@ -47,7 +47,6 @@ pub fn assembly(function: &CompiledFunction, program: &Program, architecture: Ar
         map,
         polls: Polls::of(function, program),
         labels,
-        files: FxHashMap::default(),
         shown: None,
         text: String::new(),
     };
@@ -65,7 +64,6 @@ struct Listing<'a> {
     map: &'a FunctionMap,
     polls: Polls,
     labels: BTreeMap<u32, String>,
-    files: FxHashMap<FileId, Vec<&'a str>>,
     /// The source line that the last instruction belongs to.
     shown: Option<(FuncId, u32)>,
     text: String,
@@ -162,8 +160,7 @@ impl Listing<'_> {
         }
         let (id, Pos { file, line: number, .. }) = script_frame(self.function, self.program, source);
         if self.shown.replace((id, number)) != Some((id, number)) {
-            let lines = self.files.entry(file).or_insert_with(|| self.program.files[file].text.lines().collect());
-            let text = lines.get(number as usize - 1).map_or("", |text| text.trim());
+            let text = self.program.files[file].line(number).unwrap_or_default().trim();
             let text: String =
                 text.chars().take(SOURCE_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect();
             let inlined = if id == self.function.info.id {

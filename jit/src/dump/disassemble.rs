@@ -2,6 +2,7 @@
 
 use capstone::Capstone;
 use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax, arm64, x86};
+use rustc_hash::FxHashSet;
 
 use crate::Architecture;
 
@@ -36,11 +37,11 @@ pub(super) fn disassemble(architecture: Architecture, code: &[u8], starts: &[u32
     };
     let capstone = capstone.expect("both architectures are built in");
     let mut lines: Vec<Line> = Vec::new();
-    let mut offset = 0;
+    let (mut offset, mut targets) = (0, FxHashSet::default());
     while (offset as usize) < code.len() {
-        let is_target = || lines.iter().rev().any(|line| line.target == Some(offset));
-        let is_code =
-            lines.last().is_none_or(|last| !last.ends_run()) || starts.binary_search(&offset).is_ok() || is_target();
+        let is_code = lines.last().is_none_or(|last| !last.ends_run())
+            || starts.binary_search(&offset).is_ok()
+            || targets.contains(&offset);
         let rest = &code[offset as usize..];
         let decoded = is_code.then(|| capstone.disasm_count(rest, offset.into(), 1).ok()).flatten();
         let line = match decoded.as_ref().and_then(|decoded| decoded.first()) {
@@ -52,6 +53,7 @@ pub(super) fn disassemble(architecture: Architecture, code: &[u8], starts: &[u32
             }
         };
         offset = line.end;
+        targets.extend(line.target);
         lines.push(line);
     }
     lines

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use index_vec::{IndexVec, define_index_type};
 
 use super::{Function, Ty};
+use crate::SourceFile;
 
 define_index_type! {
     /// A function. It keeps its id from one version of a script to the next.
@@ -109,14 +110,6 @@ pub enum Static {
     Str(Arc<str>),
     /// A variant without a payload, or a closure that captures nothing.
     Empty(LayoutId),
-}
-
-/// A source file, for traces and dumps.
-#[derive(Clone, Debug)]
-pub struct SourceFile {
-    /// The path as the user wrote it.
-    pub name: Arc<str>,
-    pub text: Arc<str>,
 }
 
 /// Baseline functions and their tables. A new version of the script replaces functions and files, and only appends

@@ -141,8 +141,7 @@ impl Cx<'_> {
             let message = cx.root(unsafe { cx.get(error).ref_field(MESSAGE) }.expect("an error has a message"));
             cx.with_texts_blocking([message], |[message]| {
                 let program = version.program();
-                let line =
-                    |(_, pos): super::trace::Spot| program.files[pos.file].text.lines().nth(pos.line as usize - 1);
+                let line = |(_, pos): super::trace::Spot| program.files[pos.file].line(pos.line);
                 let source_line = spots.innermost().and_then(line).map(str::to_owned);
                 ScriptError { message: message.into(), trace: spots.trace(program), thread: None, source_line }
             })
