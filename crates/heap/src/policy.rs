@@ -135,6 +135,7 @@ pub(crate) struct Policy {
     probing: Backoff,
     /// How many objects the next scavenge may trace first, to find dead old ones.
     pruning_budget: Option<usize>,
+    largest_pruning_budget: usize,
     pruning: Backoff,
 
     live_bytes: usize,
@@ -169,6 +170,7 @@ impl Policy {
             is_probing: false,
             probing: Backoff::default(),
             pruning_budget: None,
+            largest_pruning_budget: 0,
             pruning: Backoff::default(),
             live_bytes: 0,
             large_turnover: 0,
@@ -284,7 +286,13 @@ impl Policy {
     }
 
     pub fn pruning_budget(&mut self) -> Option<usize> {
-        self.pruning_budget.take().filter(|_| self.pruning.turn())
+        // A much larger budget is a new question, and can come only a few times.
+        let budget = self.pruning_budget.take()?;
+        let is_due = self.pruning.turn() || budget / COPIED_PER_TRACED > self.largest_pruning_budget;
+        is_due.then(|| {
+            self.largest_pruning_budget = budget.max(self.largest_pruning_budget);
+            budget
+        })
     }
 
     /// `traced` is the number of live objects, where dead old ones were found too.
