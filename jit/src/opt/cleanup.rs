@@ -1,7 +1,7 @@
 //! Tidies the flow graph after a pass: unreachable blocks, parameters that choose nothing, dead code, empty blocks
 //! and straight lines of blocks.
 //!
-//! Invariant, kept until the loop policy is applied: a loop's poll is the first instruction of its header. A loop poll
+//! Invariant, kept until loops are chained: a loop's poll is the first instruction of its header. A loop poll
 //! anywhere else belongs to a loop that has been folded away, and is dropped here.
 
 use index_vec::{IndexVec, index_vec};
@@ -16,6 +16,15 @@ const MAX_PARAMETER_ROUNDS: usize = 8;
 
 /// Afterwards every block is reachable, and they are numbered in reverse postorder. Values keep their numbers.
 pub fn run(program: &Program, function: &mut Function) {
+    tidy(program, function, true);
+}
+
+/// The same, once a loop's poll may be in any of its blocks.
+pub fn run_keeping_polls(program: &Program, function: &mut Function) {
+    tidy(program, function, false);
+}
+
+fn tidy(program: &Program, function: &mut Function, drops_polls: bool) {
     let flow = FlowGraph::new(function);
     for (block, data) in function.blocks.iter_mut_enumerated() {
         if !flow.is_reachable(block) {
@@ -23,7 +32,9 @@ pub fn run(program: &Program, function: &mut Function) {
         }
         let mut own = is_header(&flow, block);
         data.insts.retain(|inst| {
-            std::mem::take(&mut own) || !matches!(inst.op, Op::Poll(PollKind::BackEdge | PollKind::Counted))
+            !drops_polls
+                || std::mem::take(&mut own)
+                || !matches!(inst.op, Op::Poll(PollKind::BackEdge | PollKind::Counted))
         });
     }
     alias_trivial_params(function, &flow);

@@ -71,8 +71,6 @@ impl<'a> Pipeline<'a> {
             self.pass("widening", |program, function| widen::run(program, function, &intervals, &mut growth));
             self.hoist();
             self.pass("steps", |_, function| steps::run(function));
-            let added = self.pass("chaining", |program, function| chain::run(program, function, &mut growth));
-            longest = longest.saturating_add(added);
             self.tidy();
         } else if has_loops {
             self.tidy();
@@ -80,6 +78,11 @@ impl<'a> Pipeline<'a> {
         if optimizing {
             if self.pass("masks", |_, function| masks::run(function)) {
                 self.tidy();
+            }
+            if has_loops {
+                let added = self.pass("chaining", |program, function| chain::run(program, function, &mut growth));
+                longest = longest.saturating_add(added);
+                self.pass("clean-up", cleanup::run_keeping_polls);
             }
             self.pass("barriers", barriers::run);
         }

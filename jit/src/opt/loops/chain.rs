@@ -3,7 +3,7 @@
 //! This is for loops whose trips cannot be counted beforehand, so each copy keeps its own tests and ways out. A counter
 //! of trips would need no copies, but costs as much as the poll that it saves.
 
-use stillpoint_lang::mir::{Block, Function, LoopId, Op, PollKind, Program, Ty, Value};
+use stillpoint_lang::mir::{Block, Function, Inst, LoopId, Op, PollKind, Program, Ty, Value};
 
 use super::Nest;
 use crate::opt::cost::{self, MICROSECOND};
@@ -13,10 +13,10 @@ use crate::opt::{edit, ssa};
 /// Beside this much code, a poll no longer shows.
 const CHAIN_SIZE: usize = 64;
 const MAX_TRIPS: usize = 8;
-/// The most that a chain may add to the time between two polls.
+/// The most that one chain may add to the time between two polls.
 const MAX_ADDED_TIME: u64 = MICROSECOND / 8;
 
-/// Gives the most that it has added to the time between two polls.
+/// Gives a bound on what it has added to the time between two polls.
 pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u64 {
     let nest = Nest::new(function);
     let mut loops = nest.hot_innermost(function);
@@ -31,7 +31,7 @@ pub fn run(program: &Program, function: &mut Function, budget: &mut usize) -> u6
         let copies = (trips - 1).min((MAX_ADDED_TIME / time) as usize).min(*budget / size);
         if copies > 0 {
             *budget -= copies * size;
-            added_time = added_time.max(Some(copies as u64 * time));
+            *added_time.get_or_insert(0) += copies as u64 * time;
             chain(function, &nest, id, copies);
         }
     }
@@ -51,7 +51,7 @@ fn waits_for_last_trip(function: &Function, nest: &Nest, defs: &Defs, id: LoopId
 /// The time of one trip, if the loop polls on each and can be copied. A call polls by itself.
 fn time_between_polls(program: &Program, function: &Function, nest: &Nest, id: LoopId) -> Option<u64> {
     let mut insts = nest.loops.blocks(id).iter().flat_map(|&block| function.blocks[block].all_insts());
-    let polls = matches!(insts.next()?.op, Op::Poll(PollKind::BackEdge | PollKind::Strip));
+    let polls = is_poll(insts.next()?);
     let time = |op: &Op| match op {
         Op::Poll(_) | Op::Call { .. } | Op::CallClosure { .. } => None,
         Op::Get { .. } | Op::Set { .. } | Op::Load { .. } => Some(cost::SCATTERED_ACCESS),
@@ -61,15 +61,26 @@ fn time_between_polls(program: &Program, function: &Function, nest: &Nest, id: L
     (polls && trip > 0 && nest.can_copy(function, id)).then_some(trip)
 }
 
+fn is_poll(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Poll(PollKind::BackEdge | PollKind::Strip))
+}
+
 fn chain(function: &mut Function, nest: &Nest, id: LoopId, copies: usize) {
     let (header, latch) = (nest.header(id), nest.latch(id));
     let mut trips: Vec<(Block, Block)> = vec![(header, latch)];
     for _ in 0..copies {
         let copy = edit::copy_blocks(function, nest.loops.blocks(id));
-        function.blocks[copy[&header]].insts.remove(0);
         trips.push((copy[&header], copy[&latch]));
     }
-    for (&(own_header, latch), &(next_header, _)) in trips.iter().zip(trips.iter().cycle().skip(1)) {
-        edit::retarget(function, latch, own_header, next_header);
+    // Where the loop round it polls on each trip, a short run needs no poll of its own.
+    let is_covered = nest.loops[id]
+        .parent
+        .is_some_and(|outer| function.blocks[nest.header(outer)].insts.first().is_some_and(is_poll));
+    let polling = if is_covered { copies } else { 0 };
+    for (trip, &(own_header, latch)) in trips.iter().enumerate() {
+        if trip != polling {
+            function.blocks[own_header].insts.remove(0);
+        }
+        edit::retarget(function, latch, own_header, trips[(trip + 1) % trips.len()].0);
     }
 }
