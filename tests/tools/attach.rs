@@ -157,8 +157,13 @@ fn a_thread_dump_finds_locks_without_touching_the_rest_of_the_heap() {
     let touched_kib = |question: &str, expected: &str| -> u64 {
         std::fs::write(format!("/proc/{}/clear_refs", live.pid()), "1").unwrap();
         assert_mentions(&live.attach(&[question]).out, &[expected]);
-        let usage = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", live.pid())).unwrap();
-        usage.split_whitespace().skip_while(|&word| word != "Referenced:").nth(1).unwrap().parse().unwrap()
+        // Only the largest mapping, which is the heap: an emulator touches much memory of its own.
+        let usage = std::fs::read_to_string(format!("/proc/{}/smaps", live.pid())).unwrap();
+        let sizes = |key: &'static str| {
+            let values = usage.lines().filter_map(move |line| line.strip_prefix(key)?.strip_suffix("kB"));
+            values.map(|kib| kib.trim().parse::<u64>().unwrap())
+        };
+        sizes("Rss:").zip(sizes("Referenced:")).max().unwrap().1
     };
     let (dump, census) = (touched_kib("threads", "holds the lock of Link"), touched_kib("heap", "6000000"));
     assert!(dump < HEAP_KIB / 2 && census > HEAP_KIB / 2, "a dump touched {dump} KiB, and a census {census} KiB");
