@@ -150,10 +150,10 @@ pub fn buffered_line(steady: &mut Steady) -> Option<ObjRef> {
 pub fn read_line(cx: &mut Cx, _: Args) -> Outcome {
     let vm = cx.vm;
     loop {
-        let outer = std::mem::replace(&mut cx.local().waiting, Waiting::Input);
-        // A prompt must be seen before its answer is awaited.
-        let progress = cx.safe_region(|| INPUT.lock().read_some(vm.heap.max_bytes(), || vm.flush_if_idle()));
-        cx.local().waiting = outer;
+        let progress = cx.while_waiting(Waiting::Input, |cx| {
+            // A prompt must be seen before its answer is awaited.
+            cx.safe_region(|| INPUT.lock().read_some(vm.heap.max_bytes(), || vm.flush_if_idle()))
+        });
         match progress.map_err(|message| cx.throw(&message))? {
             Progress::Line(line) => return give(cx.new_string_from(line)?),
             Progress::End => return give(()),

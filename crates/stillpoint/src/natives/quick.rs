@@ -8,7 +8,7 @@ use stillpoint_lang::mir::{Element, LayoutId, Ty};
 
 use super::arrays::REFERENCES_BETWEEN_POLLS;
 use super::concat::JOINED_BETWEEN_POLLS;
-use super::search::Searcher;
+use super::search::{ONES, Searcher};
 use super::strings::range_of;
 use super::{Give, io, numbers};
 use crate::vm::steady::{Steady, Text};
@@ -157,7 +157,6 @@ fn repeat(steady: &mut Steady, args: &Args) -> Option<u64> {
 }
 
 fn convert<const TO_UPPER: bool>(steady: &mut Steady, args: &Args) -> Option<u64> {
-    const ONES: u64 = u64::MAX / 0xff;
     let text = Some(args.text(0)).filter(|text| text.len() <= QUICK_COPY_BYTES)?;
     let words = text.words();
     if words.iter().fold(0, |all, &word| all | u64::from_le_bytes(word)) & (ONES << 7) != 0 {

@@ -11,7 +11,8 @@ const NEAR_FOR_A_BYTE: usize = 8;
 /// Each may cost a comparison of the whole needle.
 const MOST_FALSE_STARTS: usize = 4;
 
-const ONES: u64 = u64::MAX / 0xff;
+/// A one in each byte.
+pub const ONES: u64 = u64::MAX / 0xff;
 
 pub struct Searcher<'a> {
     needle: &'a [u8],

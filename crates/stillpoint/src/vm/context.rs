@@ -332,6 +332,14 @@ impl<'a> Cx<'a> {
         result
     }
 
+    /// Runs `work` while a dump shows the thread as `waiting`.
+    pub fn while_waiting<R>(&mut self, waiting: Waiting, work: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = std::mem::replace(&mut self.local().waiting, waiting);
+        let result = work(self);
+        self.local().waiting = outer;
+        result
+    }
+
     /// Sleeps until `is_done` or the deadline, unless interrupted. Whoever makes `is_done` true unparks the thread.
     pub fn wait_until(
         &mut self,
@@ -339,17 +347,16 @@ impl<'a> Cx<'a> {
         deadline: Option<Instant>,
         mut is_done: impl FnMut() -> bool,
     ) -> Result<(), Thrown> {
-        let outer = std::mem::replace(&mut self.local().waiting, waiting);
-        let mut outcome = Ok(());
-        while outcome.is_ok() && !is_done() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            match deadline {
-                Some(_) => self.thread.park(deadline),
-                None => self.vm.threads.wait_for_others(|| self.thread.park(None)),
+        self.while_waiting(waiting, |cx| {
+            while !is_done() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+                match deadline {
+                    Some(_) => cx.thread.park(deadline),
+                    None => cx.vm.threads.wait_for_others(|| cx.thread.park(None)),
+                }
+                cx.serve_requests()?;
             }
-            outcome = self.serve_requests();
-        }
-        self.local().waiting = outer;
-        outcome
+            Ok(())
+        })
     }
 
     pub fn emit(&mut self, event: impl FnOnce() -> Event) {

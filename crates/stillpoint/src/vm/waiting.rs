@@ -39,10 +39,7 @@ impl Cx<'_> {
     /// Takes a shared lock that another thread holds, and leaves `held` in its low bits.
     pub(super) fn take_contended(&mut self, object: Rooted, held: u32) -> Result<(), Thrown> {
         // Also while it spins, or a dump would take a channel on its lock stack to be held.
-        let outer = std::mem::replace(&mut self.local().waiting, Waiting::Object(object, Awaited::Lock));
-        let outcome = self.spin_and_sleep(object, held);
-        self.local().waiting = outer;
-        outcome
+        self.while_waiting(Waiting::Object(object, Awaited::Lock), |cx| cx.spin_and_sleep(object, held))
     }
 
     fn spin_and_sleep(&mut self, object: Rooted, mut held: u32) -> Result<(), Thrown> {
